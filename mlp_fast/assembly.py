@@ -1,0 +1,69 @@
+"""Turning a list of layers into a chain: checked, initialised, and sharing one flat vector."""
+
+import copy
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from .initializers import INITIALIZERS, Initializer
+from .layers.activations import Activation
+from .layers.base import BuiltIn, Layer, Packed, Weighted, pack
+from .layers.dense import Dense
+from .layers.dropout import Dropout
+
+
+def own(layers: Iterable[Layer]) -> tuple[Layer, ...]:
+    """The layers themselves, but copies of any that are in use already."""
+    owned: list[Layer] = []
+    for index, layer in enumerate(layers):
+        if not isinstance(layer, Layer):
+            raise TypeError(f"layers[{index}] must be a layer, such as ReLU(), not {layer!r}")
+        repeated = any(layer is earlier for earlier in owned)
+        if repeated and (isinstance(layer, Weighted) or layer.parameters):
+            raise ValueError(f"layers[{index}] appears twice, but weights cannot be shared")
+        owned.append(copy.deepcopy(layer) if repeated or layer._in_network else layer)
+    if not owned:
+        raise ValueError("a network needs at least one layer")
+    return tuple(owned)
+
+
+def measure(layers: Sequence[Layer], dtype: DTypeLike) -> list[int]:
+    """The width of the input, and of each layer's output."""
+    known = [layer.inputs for layer in layers if layer.inputs is not None]
+    if not known:
+        raise ValueError("a network needs a layer that fixes its width, such as Dense")
+    widths = known[:1]
+    for index, layer in enumerate(layers):
+        if layer.inputs not in (None, widths[-1]):
+            raise ValueError(f"layers[{index}], {layer!r}, takes {layer.inputs} inputs but is given {widths[-1]}")
+        if type(layer).forward is BuiltIn.forward:
+            widths.append(layer.outputs if isinstance(layer, Weighted) else widths[-1])
+            continue
+        with np.errstate(all="ignore"):
+            shape = np.shape(copy.deepcopy(layer).forward(np.ones((2, widths[-1]), dtype), training=False))
+        if len(shape) != 2 or shape[0] != 2:
+            raise ValueError(f"layers[{index}], {layer!r}, must return one row for each row, not shape {shape} for 2")
+        widths.append(shape[1])
+    return widths
+
+
+def _suited(layers: Sequence[Layer], index: int) -> Initializer:
+    for layer in layers[index + 1 :]:
+        if isinstance(layer, Activation):
+            return layer._initializer(first=not any(isinstance(each, Dense) for each in layers[:index]))
+        if isinstance(layer, Dense):
+            break
+    return INITIALIZERS["glorot"]
+
+
+def initialise(layers: Sequence[Layer], rng: "np.random.Generator", seed: int, dtype: DTypeLike) -> Packed:
+    for index, layer in enumerate(layers):
+        if isinstance(layer, Dense) and "parameters" not in vars(layer):
+            layer._draw(rng, _suited(layers, index), dtype)
+        elif isinstance(layer, Dropout) and layer.seed is None:
+            vars(layer)["seed"] = int(np.random.SeedSequence([seed, 2, index]).generate_state(1)[0])
+    packed = pack(layers, dtype)
+    for layer in layers:
+        layer._in_network = True
+    return packed

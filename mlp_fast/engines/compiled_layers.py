@@ -1,0 +1,121 @@
+"""The built-in layers with kernels in place of their NumPy arithmetic, for use one at a time."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .. import native
+from ..checks import Array, Rows
+from ..layers import activations, dense, dropout, normalization
+from ..layers.base import PADDING, BuiltIn, Weighted
+from . import stages
+
+
+class _Weighted(Weighted):
+    """Runs as a network of one stage."""
+
+    @cached_property
+    def _model(self) -> Any:
+        described = stages.describe([self], [self.inputs, self.outputs], [0])[0]
+        return native.kernels(self.dtype).Model(described, self._flat[0], self.weight.size + self.bias.size)
+
+    def _forward(self, x: Rows, training: bool) -> Array:
+        if not isinstance(x, np.ndarray):
+            return super()._forward(x, training)
+        if training:
+            self._kept = x
+        self._model.threads = self._threads
+        return self._model.predict(x, 0, False)
+
+    def _backward(self, dy: Array) -> Array:
+        if not isinstance(self._kept, np.ndarray):
+            return super()._backward(dy)
+        dx = np.empty_like(self._kept)
+        self._run_backward(dy, dx)
+        return dx
+
+    def _run_backward(self, dy: Array, dx: Array | None) -> None:
+        if len(dy):
+            given = stages.given_gradient(self.outputs, self.dtype)
+            self._model.gradient((self._kept, dy, None, None), given, (True,), self._flat[1], dx, None)
+        else:
+            self._flat[1][: self.weight.size + self.bias.size] = 0
+
+
+class Dense(_Weighted, dense.Dense):
+    __doc__ = dense.Dense.__doc__
+
+    def _set_gradients(self, dy: Array) -> None:
+        if isinstance(self._kept, np.ndarray):
+            self._run_backward(dy, None)
+        else:
+            super()._set_gradients(dy)
+
+
+class LayerNorm(_Weighted, normalization.LayerNorm):
+    __doc__ = normalization.LayerNorm.__doc__
+
+
+class Dropout(dropout.Dropout):
+    __doc__ = dropout.Dropout.__doc__
+
+    def _mask(self, x: Array) -> Array:
+        if not x.size:
+            return super()._mask(x)
+        described = stages.describe([self], [x.shape[1]] * 2, [0])[0]
+        model = native.kernels(x.dtype).Model(described, np.zeros(PADDING, x.dtype), 0)
+        model.threads = self._threads
+        return model.predict(np.ones_like(x), 0, False, self.step)
+
+
+class _Activation(activations.Activation):
+    def __init_subclass__(cls) -> None:
+        cls.__doc__ = cls.__doc__ or cls.__bases__[-1].__doc__
+
+    def _forward(self, x: Array, training: bool) -> Array:
+        if type(self) not in WITH_KERNELS:  # a subclass may have changed the function
+            return super()._forward(x, training)
+        y, slope = np.empty_like(x), np.empty_like(x) if training else None
+        native.kernels(x.dtype).activate_array(self.name, stages.activation_setting(self), x, y, slope, self._threads)
+        if training:
+            self._kept = slope
+        return y
+
+
+class ReLU(_Activation, activations.ReLU): ...
+
+
+class LeakyReLU(_Activation, activations.LeakyReLU): ...
+
+
+class ELU(_Activation, activations.ELU): ...
+
+
+class SELU(_Activation, activations.SELU): ...
+
+
+class Tanh(_Activation, activations.Tanh): ...
+
+
+class Sigmoid(_Activation, activations.Sigmoid): ...
+
+
+class SiLU(_Activation, activations.SiLU): ...
+
+
+class Softplus(_Activation, activations.Softplus): ...
+
+
+class GELU(_Activation, activations.GELU): ...
+
+
+class Mish(_Activation, activations.Mish): ...
+
+
+class Sine(_Activation, activations.Sine): ...
+
+
+WITH_KERNELS: frozenset[type[BuiltIn]] = frozenset({Dense, LayerNorm, Dropout, *_Activation.__subclasses__()})
+# Exact types, so that a subclass's override is never skipped.
+FUSABLE = WITH_KERNELS | {kind.__bases__[-1] for kind in WITH_KERNELS}

@@ -1,0 +1,209 @@
+"""Backpropagation one layer at a time. This is the whole of the reference's engine."""
+
+import math
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .. import checks
+from ..checks import Array, Rows
+from ..examples import Examples, Reader
+from ..layers.base import BuiltIn, Layer, Packed
+from ..layers.dense import Dense
+from ..layers.dropout import Dropout
+from ..losses import Loss
+from ..state import TrainingState
+
+# What a forward pass ends in.
+SCORES, FINITE_SCORES, PROBABILITIES, PREDICTIONS = range(4)
+
+Span = tuple[int, int, bool]  # start, stop, and whether penalties apply
+
+
+class Stepwise:
+    def __init__(self, layers: Sequence[Layer], widths: Sequence[int], loss: Loss, packed: Packed) -> None:
+        self.layers, self.widths, self.loss, self.packed = layers, widths, loss, packed
+        self.inputs, self.outputs, self.dtype = widths[0], widths[-1], packed.values.dtype
+        self.reader = Reader(self.inputs, self.outputs, self.dtype, loss, isinstance(layers[0], Dense))
+        self.lock = threading.RLock()  # layers keep values from forward to backward
+
+    # The algorithm.
+
+    def backpropagate(self, batch: Examples, step: int | None) -> float:
+        """A batch's mean loss; its gradient is left in `packed.gradient`. Without a step, nothing is dropped."""
+        x = batch.x
+        for layer in self.layers:
+            if isinstance(layer, Dropout) and step is not None:
+                layer.step = step
+            x = layer.trace(x) if step is None else layer.forward(x, training=True)
+        values, dy = self._evaluate(x, batch)
+        dy = dy * (1 / len(values) if batch.weights is None else batch.weights[:, None] / len(values))
+        learning = [index for index, learns in enumerate(self.learns()) if learns]
+        for index in reversed(range(learning[0], len(self.layers)) if learning else ()):
+            layer = self.layers[index]
+            if index == learning[0] and isinstance(layer, Dense) and type(layer).backward is BuiltIn.backward:
+                layer._set_gradients(checks.cast(dy, self.dtype))  # nobody needs its input's gradient
+            else:
+                dy = layer.backward(dy)
+        return float(values.sum(dtype=np.float64)) / len(values)
+
+    def train(self, examples: Examples, batch: int, rates: Array, state: TrainingState, norms: Array | None) -> Array:
+        """Take one step for each batch, and return their losses. Stops after one that is not finite."""
+        assert state.optimizer is not None
+        losses, spans, clip_norm = np.zeros(len(rates)), self.spans(), state.optimizer.clip_norm
+        with self.lock, np.errstate(all="ignore"):
+            for index, rate in enumerate(rates.tolist()):
+                losses[index] = self.backpropagate(examples.gather(index * batch, (index + 1) * batch), state.step)
+                if not math.isfinite(losses[index]):
+                    return losses[: index + 1]
+                if clip_norm or norms is not None:
+                    self._measure_and_clip(clip_norm, norms)
+                state.count[0] += 1
+                losses[index] += self.update(state, spans, rate)
+        return losses
+
+    def update(self, state: TrainingState, spans: Sequence[Span], rate: float) -> float:
+        """Apply the gradient, and return the penalty on the weights as they were."""
+        optimizer, step, penalty = state.optimizer, int(state.count[0]), 0.0
+        assert optimizer is not None
+        for start, stop, penalised in spans:
+            weights, gradient = self.packed.parameters[start:stop], self.packed.gradient[start:stop]
+            if penalised and optimizer.l1:
+                penalty += optimizer.l1 * float(np.abs(weights).sum())
+                gradient += optimizer.l1 * np.sign(weights)
+            if penalised and optimizer.l2:
+                penalty += 0.5 * optimizer.l2 * float(np.einsum("i,i", weights, weights))
+                gradient += optimizer.l2 * weights
+            if penalised and optimizer.weight_decay:
+                weights *= 1 - rate * optimizer.weight_decay
+        for start, stop, _ in merge([(start, stop, False) for start, stop, _ in spans]):
+            moments = [moment[start:stop] for moment in state.moments]
+            optimizer.update(self.packed.parameters[start:stop], self.packed.gradient[start:stop], moments, rate, step)
+        if step % 64 == 0:  # dead units' moments decay to subnormals, which are slow
+            for moment in state.moments:
+                moment[np.abs(moment) < 1e6 * np.finfo(self.dtype).tiny] = 0
+        return penalty
+
+    def _measure_and_clip(self, clip_norm: float | None, norms: Array | None) -> None:
+        offsets, squares = self.packed.offsets, np.zeros(len(self.layers))
+        for index in np.flatnonzero(self.learns()):
+            part = self.packed.gradient[offsets[index] : offsets[index + 1]]
+            squares[index] = np.einsum("i,i", part, part)
+        if norms is not None:
+            norms += np.sqrt(squares)
+        if clip_norm and (norm := math.sqrt(squares.sum())) > clip_norm:
+            self.packed.gradient[:] *= clip_norm / norm
+
+    def _evaluate(self, scores: Array, batch: Examples) -> tuple[Array, Array]:
+        values, gradient = self.loss.evaluate(checks.cast(scores, self.dtype), batch.y)
+        if np.shape(values) != scores.shape[:1] or np.shape(gradient) != scores.shape:
+            raise ValueError(
+                f"{type(self.loss).__name__}.evaluate must return a loss for each row and a gradient like the scores: "
+                f"shapes {scores.shape[:1]} and {scores.shape}, not {np.shape(values)} and {np.shape(gradient)}"
+            )
+        return (values if batch.weights is None else values * batch.weights), gradient
+
+    def learns(self) -> list[bool]:
+        return [not layer.frozen and bool(layer.parameters) for layer in self.layers]
+
+    def spans(self) -> list[Span]:
+        """The runs of parameters that are trained."""
+        spans = []
+        for index, learns in enumerate(self.learns()):
+            layer, start, stop = self.layers[index], *self.packed.offsets[index : index + 2]
+            middle = start + layer.weight.size if isinstance(layer, Dense) else start
+            spans += [(start, middle, True), (middle, stop, False)] * learns
+        return merge(spans)
+
+    # Whole data sets, a block at a time.
+
+    def scores(self, x: Rows) -> Array:
+        for layer in self.layers:
+            x = layer.forward(x, training=False)
+        return checks.cast(x, self.dtype)
+
+    def blocks(self, rows: int) -> Any:
+        return checks.blocks(rows, max(self.widths[1:]))
+
+    def mean_loss(self, examples: Examples) -> float:
+        total = 0.0
+        with np.errstate(all="ignore"):
+            for start, stop in self.blocks(examples.size):
+                batch = examples.gather(start, stop)
+                total += float(self._evaluate(self.scores(batch.x), batch)[0].sum(dtype=np.float64))
+        return total / examples.size
+
+    def loss_and_gradient(self, examples: Examples) -> tuple[float, Array]:
+        value, gradient = 0.0, np.zeros_like(self.packed.gradient)
+        with self.lock, np.errstate(all="ignore"):
+            for start, stop in self.blocks(examples.size):
+                share = (stop - start) / examples.size
+                value += share * self.backpropagate(examples.gather(start, stop), None)
+                for first, last, _ in self.spans():
+                    gradient[first:last] += share * self.packed.gradient[first:last]
+        return value, gradient
+
+    def input_gradient(self, x: Array, dy: Array) -> Array:
+        with self.lock, np.errstate(all="ignore"):
+            for layer in self.layers:
+                x = layer.trace(x)
+            for layer in reversed(self.layers):
+                dy = layer.backward(dy)
+        return dy
+
+    def infer(self, x: Any, head: int) -> Array:
+        """Check `x`, and give the head's result for it."""
+        rows, lone = checks.table("x", x, self.inputs)
+        if not isinstance(rows, np.ndarray):
+            rows = self.reader.sparse("x", rows)
+        result = self._infer_rows(rows, head)
+        return result[0] if lone else result
+
+    def _infer_rows(self, rows: Rows, head: int) -> Array:
+        result = self.finish(np.zeros((0, self.outputs), self.dtype), head)
+        result = np.empty((rows.shape[0], *result.shape[1:]), result.dtype)
+        width = max(self.widths if isinstance(rows, np.ndarray) else self.widths[1:])
+        for start, stop in checks.blocks(rows.shape[0], width):
+            block = rows[start:stop]
+            if isinstance(block, np.ndarray):
+                block = checks.finite("x", block, self.dtype, start)
+            result[start:stop] = self._infer_block(block, head, start)
+        return result
+
+    def _infer_block(self, block: Rows, head: int, first_row: int) -> Array:
+        with np.errstate(all="ignore"):
+            scores = self.scores(block)
+        if head != SCORES and not np.isfinite(scores).all():
+            row = first_row + np.argmin(np.isfinite(scores).all(axis=1))
+            raise ValueError(
+                f"the scores of row {row} of x are not finite: they overflow, or a weight is NaN. "
+                "Is x scaled as in training?"
+            )
+        return self.finish(scores, head)
+
+    def finish(self, scores: Array, head: int) -> Array:
+        if head == PROBABILITIES:
+            return self.loss.probabilities(scores)
+        if head == PREDICTIONS:
+            values = self.loss.predict(scores)
+            return values[:, 0] if values.shape[1:] == (1,) else values
+        return scores
+
+    def route(self, layer: Layer) -> str:
+        return "NumPy"
+
+    def set_threads(self, threads: int) -> None:
+        """NumPy's own threads are threadpoolctl's to set."""
+
+
+def merge(spans: Sequence[Span]) -> list[Span]:
+    """Join neighbours that are treated alike, and drop empty spans."""
+    merged: list[Span] = []
+    for start, stop, penalised in spans:
+        if merged and merged[-1][1:] == (start, penalised):
+            merged[-1] = (merged[-1][0], stop, penalised)
+        elif start < stop:
+            merged.append((start, stop, penalised))
+    return merged

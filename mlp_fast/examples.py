@@ -1,0 +1,169 @@
+"""Checked inputs, targets and weights, and the ways to go through them."""
+
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from . import checks, settings
+from .checks import Array, Rows
+from .errors import FitWarning
+from .losses import Loss
+
+ClassWeight: TypeAlias = str | Mapping[int, float] | Sequence[float] | Array
+
+COPY_BYTES = 1 << 28  # larger data in another dtype or order is converted a block at a time
+BLOCK_BYTES = 1 << 23
+
+
+class Examples(NamedTuple):
+    x: Rows
+    y: Array  # (rows, columns), of the network's dtype
+    weights: Array | None = None  # with a mean of 1 over the rows in use
+    order: Array | None = None  # the rows in use, if not all as they stand
+
+    @property
+    def size(self) -> int:
+        return len(self.y if self.order is None else self.order)
+
+    def part(self, selection: slice | Array) -> "Examples":
+        """Some of the rows in use. Nothing but their numbers is copied."""
+        if self.order is not None:
+            return self._replace(order=np.ascontiguousarray(self.order[selection]))
+        return self._replace(
+            order=np.arange(*selection.indices(self.size)) if isinstance(selection, slice) else selection
+        )
+
+    def gather(self, start: int, stop: int) -> "Examples":
+        """A run of the rows in use, as plain arrays of the network's dtype."""
+        rows = slice(start, stop) if self.order is None else self.order[start:stop]
+        x = checks.cast(self.x[rows], self.y.dtype) if isinstance(self.x, np.ndarray) else self.x[rows]
+        return Examples(x, self.y[rows], None if self.weights is None else self.weights[rows])
+
+    def blocks(self, multiple: int) -> Iterator["Examples"]:
+        """Itself if x has the network's dtype and row order; otherwise converted runs of whole batches."""
+        x = self.x
+        if not isinstance(x, np.ndarray) or _is_plain(x, self.y.dtype):
+            yield self
+            return
+        length = multiple * max(1, BLOCK_BYTES // (multiple * x.shape[1] * self.y.itemsize))
+        for start in range(0, self.size, length):
+            yield self.gather(start, start + length)
+
+    def weighted(self, factors: Array | None, name: str) -> "Examples":
+        """With the weights multiplied by `factors`, and scaled to a mean of 1."""
+        weights = self.weights if factors is None else factors if self.weights is None else self.weights * factors
+        if weights is None:
+            return self
+        mean = (weights if self.order is None else weights[self.order]).mean(dtype=np.float64)
+        if not 0 < mean < np.inf:
+            raise ValueError(f"the weights of the {name} rows must have a positive, finite sum")
+        return self._replace(weights=checks.cast(weights / mean, self.y.dtype))
+
+
+def _is_plain(x: Array, dtype: np.dtype[Any]) -> bool:
+    return x.dtype == dtype and x.flags.aligned and (x.shape[1] == 1 or x.strides[1] == x.itemsize)
+
+
+class Reader(NamedTuple):
+    """Turns what a user passes into the examples of one network."""
+
+    inputs: int
+    outputs: int
+    dtype: np.dtype[Any]
+    loss: Loss
+    takes_sparse: bool
+
+    def sparse(self, name: str, x: Rows) -> Rows:
+        if not self.takes_sparse:
+            raise TypeError(f"{name} is sparse, which needs a network whose first layer is Dense")
+        return checks.sparse_rows(name, x, self.dtype)
+
+    def read(self, x: Any, y: Any, sample_weight: Any, prefix: str = "") -> Examples:
+        """The weights are not yet scaled."""
+        rows = checks.table(prefix + "x", x, self.inputs)[0]
+        count = rows.shape[0]
+        if count == 0:
+            raise ValueError(f"{prefix}x has no rows")
+        if not isinstance(rows, np.ndarray):
+            rows = self.sparse(prefix + "x", rows)
+        elif isinstance(x, np.memmap) or rows.size * self.dtype.itemsize > COPY_BYTES or _is_plain(rows, self.dtype):
+            for start, stop in checks.blocks(*rows.shape):
+                checks.finite(prefix + "x", rows[start:stop], self.dtype, start)
+        else:
+            rows = checks.finite(prefix + "x", rows, self.dtype)
+        targets = self.loss.targets(prefix + "y", y, self.outputs, self.dtype)
+        if len(targets) != count:
+            raise ValueError(f"{prefix}x has {count} rows, but {prefix}y has {len(targets)}")
+        weights = None if sample_weight is None else _weights(prefix + "sample_weight", sample_weight, count, "row")
+        return Examples(rows, targets, weights)
+
+    def warn_of_offsets(self, x: Any) -> None:
+        """A cast to float32 wipes out small differences between large numbers, such as timestamps."""
+        if self.dtype == np.float64 or not isinstance(x, np.ndarray) or x.dtype == np.float32 or x.ndim != 2:
+            return
+        sample = x[:: max(1, len(x) // 64)]
+        if np.abs(sample).max() > 1e6:
+            spread, size = np.ptp(sample.astype(np.float64), axis=0), np.abs(sample[0])
+            for column in np.flatnonzero((size > 1e6) & (spread > 0) & (spread < 1e-3 * size))[:1]:
+                warnings.warn(
+                    f"column {column} of x varies by {spread[column]:.3g} around {size[column]:.3g}, which float32 "
+                    "blurs and a network cannot learn from: centre and scale it first",
+                    FitWarning,
+                    stacklevel=4,
+                )
+
+    def classes(self, examples: Examples) -> Array | None:
+        """The class of every row, in use or not, if rows have one class each."""
+        found = self.loss._classes(examples.y, self.outputs)
+        return None if found is None else found[0]
+
+    def class_factors(self, class_weight: ClassWeight | None, examples: Examples) -> Array | None:
+        """The weight of each class. "balanced" counts the rows in use."""
+        if class_weight is None:
+            return None
+        found = self.loss._classes(examples.y, self.outputs)
+        if found is None:
+            raise ValueError("class_weight needs a loss with one class to a row; use sample_weight")
+        classes, count = found
+        if isinstance(class_weight, str):
+            settings.choice("class_weight", class_weight, {"balanced": None})
+            used = slice(None) if examples.order is None else examples.order
+            totals = np.bincount(classes[used], None if examples.weights is None else examples.weights[used], count)
+            return np.divide(totals.sum() / count, totals, out=np.ones(count), where=totals > 0)
+        if hasattr(class_weight, "items"):
+            given = dict(class_weight.items())
+            class_weight = [given.pop(index, 1.0) for index in range(count)]
+            if given:
+                raise ValueError(f"class_weight names {list(given)}, but the classes are 0 to {count - 1}")
+        return _weights("class_weight", class_weight, count, "class")
+
+    def weigh(self, examples: Examples, class_factors: Array | None, name: str) -> Examples:
+        return examples.weighted(None if class_factors is None else class_factors[self.classes(examples)], name)
+
+
+def _weights(name: str, values: Any, count: int, each: str) -> Array:
+    weights = checks.numeric(name, values)
+    if weights.shape not in ((count,), (count, 1)):
+        raise ValueError(f"{name} must have one value for each {each}, {count}, but its shape is {weights.shape}")
+    weights = checks.finite(name, weights.reshape(count), np.float64)
+    checks.require(name, weights, weights >= 0, "is negative")
+    return weights
+
+
+def holdout(rows: int, fraction: float, classes: Array | None, seed: int) -> tuple[Array, Array]:
+    """The numbers of the rows to train on and of those held out, with each class in proportion."""
+    fraction = settings.number("the validation fraction", fraction, 0, 1, above=True)
+    if rows < 2:
+        raise ValueError("a validation fraction needs at least 2 rows")
+    order = np.random.default_rng([seed, 1]).permutation(rows)
+    if classes is not None:
+        order = order[np.argsort(classes[order], kind="stable")]
+        sizes = np.unique(classes, return_counts=True)[1]
+        size = np.repeat(sizes, sizes)
+        rank = np.arange(rows) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+        # Each class is spread evenly over (0, 1), and keeps its first row for training.
+        order = order[np.argsort(np.where(rank == 0, 0, (rank + 0.5) / size), kind="stable")]
+    kept = rows - min(max(round(fraction * rows), 1), rows - 1)
+    return np.sort(order[:kept]), np.sort(order[kept:])

@@ -1,0 +1,129 @@
+"""Where an epoch's batches come from: arrays, or an iterable of batches."""
+
+from collections.abc import Iterator, Sized
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import checks, settings
+from .checks import Array
+from .examples import ClassWeight, Examples, Reader, holdout
+from .state import TrainingState
+
+DEFAULT_BATCH = 128
+
+
+class Stint(NamedTuple):
+    """Steps for one call of an engine."""
+
+    examples: Examples
+    batch_size: int
+    rates: Array
+
+
+class Feed:
+    """Checks all that it can when built, so that bad input changes nothing."""
+
+    validation: Examples | None = None
+    latest: Examples  # some training rows, on which to try the final weights
+
+    def __init__(self, reader: Reader, batch_size: int | str | None, shuffle: bool, default: int | None) -> None:
+        self.reader, self.shuffle = reader, shuffle
+        batch_size = default if batch_size == "auto" else batch_size
+        self.batch_size = None if batch_size is None else settings.whole("batch_size", batch_size)
+
+    def epoch(self, state: TrainingState) -> Iterator[Stint]:
+        raise NotImplementedError
+
+    def _stints(self, examples: Examples, state: TrainingState, start: float, length: float) -> Iterator[Stint]:
+        batch = min(self.batch_size or examples.size, examples.size)
+        rates = state.rates(-(-examples.size // batch), start, length)
+        if self.shuffle and batch < examples.size:
+            examples = examples.part(state.rng.permutation(examples.size))
+        for block in examples.blocks(batch):
+            steps = -(-block.size // batch)
+            yield Stint(block, batch, rates[:steps])
+            rates = rates[steps:]
+
+    def _read_item(self, item: Any, name: str) -> Examples:
+        if not isinstance(item, tuple | list) or len(item) not in (2, 3):
+            raise TypeError(f"{name} must be (x, y) or (x, y, sample_weight), not {type(item).__name__}")
+        return self.reader.read(item[0], item[1], item[2] if len(item) == 3 else None, name + " ")
+
+
+class ArrayFeed(Feed):
+    def __init__(
+        self,
+        reader: Reader,
+        data: tuple[Any, Any, Any],
+        validation: Any,
+        class_weight: ClassWeight | None,
+        batch_size: int | str | None,
+        shuffle: bool,
+        seed: int,
+    ) -> None:
+        super().__init__(reader, batch_size, shuffle, DEFAULT_BATCH)
+        x, y, sample_weight = data
+        if not (isinstance(x, np.ndarray) or checks.is_sparse(x)):
+            x = checks.numeric("x", x)
+        examples = reader.read(x, y, sample_weight)
+        reader.warn_of_offsets(x)
+        if isinstance(validation, float | np.floating):
+            kept, held = holdout(examples.size, float(validation), reader.classes(examples), seed)
+            examples, self.validation = examples.part(kept), examples.part(held)
+        elif validation is not None:
+            self.validation = self._read_item(validation, "validation")
+        factors = reader.class_factors(class_weight, examples)
+        self.latest = reader.weigh(examples, factors, "training")
+        if self.validation is not None:
+            self.validation = reader.weigh(self.validation, factors, "validation")
+
+    def epoch(self, state: TrainingState) -> Iterator[Stint]:
+        return self._stints(self.latest, state, 0.0, 1.0)
+
+
+class StreamFeed(Feed):
+    def __init__(
+        self,
+        reader: Reader,
+        source: Any,
+        validation: Any,
+        class_weight: ClassWeight | None,
+        batch_size: int | str | None,
+        shuffle: bool,
+        epochs: int,
+    ) -> None:
+        super().__init__(reader, batch_size, shuffle, None)
+        if hasattr(source, "shape") or not (callable(source) or hasattr(source, "__iter__")):
+            raise TypeError("fit needs y, unless x is an iterable of (x, y) batches")
+        if isinstance(source, Iterator) and epochs > 1:
+            raise ValueError("an iterator lasts for one epoch: pass epochs=1, or a function that returns a new one")
+        if isinstance(validation, float | np.floating) or isinstance(class_weight, str):
+            raise ValueError('a validation fraction and "balanced" class weights need all rows at once, not batches')
+        self.source, self.class_weight = source, class_weight
+        if validation is not None:
+            self.validation = self._weigh(self._read_item(validation, "validation"), "validation")
+
+    def _weigh(self, examples: Examples, name: str) -> Examples:
+        return self.reader.weigh(examples, self.reader.class_factors(self.class_weight, examples), name)
+
+    def epoch(self, state: TrainingState) -> Iterator[Stint]:
+        batches = self.source() if callable(self.source) else self.source
+        try:
+            length = 1 / max(len(batches), 1) if isinstance(batches, Sized) else 0.0
+        except TypeError:  # PyTorch's DataLoader has a __len__ that may refuse
+            length = 0.0
+        index = -1
+        for index, item in enumerate(batches):
+            examples = self._read_item(item, f"batch {index}")
+            factors = self.reader.class_factors(self.class_weight, examples)
+            if factors is not None or examples.weights is not None:
+                # The mean weight of a stream is not known, so its weights are taken as they come.
+                weights = np.ones(examples.size) if examples.weights is None else examples.weights
+                if factors is not None:
+                    weights = weights * factors[self.reader.classes(examples)]
+                examples = examples._replace(weights=checks.cast(weights, self.reader.dtype))
+            self.latest = examples
+            yield from self._stints(examples, state, index * length, length)
+        if index < 0:
+            raise ValueError("x gave no batches")

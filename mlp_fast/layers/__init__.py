@@ -1,0 +1,1 @@
+"""The layers, each defined once with its NumPy arithmetic."""

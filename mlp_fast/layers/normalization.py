@@ -1,0 +1,108 @@
+"""Layers that standardise their input, then scale it by `weight` and shift it by `bias`."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from .. import settings
+from ..checks import Array
+from .base import Weighted
+
+
+class _Normalization(Weighted):
+    _fixed = ("width", "inputs", "outputs", "epsilon", "momentum", "dtype")
+
+    def __init__(self, width: int, *, epsilon: float = 1e-5, dtype: DTypeLike = "float32") -> None:
+        self.width = self.inputs = self.outputs = settings.whole("width", width)
+        self.epsilon = settings.number("epsilon", epsilon, above=True)
+        self.dtype = settings.float_dtype(dtype)
+
+    def _inverse_deviation(self, variance: Array) -> Array:
+        # Adding variance - variance turns an overflow into NaN, where it would give zeros.
+        return 1 / np.sqrt(variance + self.epsilon) + (variance - variance)
+
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        return {"weight": (self.width,), "bias": (self.width,)}
+
+    def _create(self) -> None:
+        ones = ("weight", "running_variance")
+        self._adopt({name: np.full(shape, float(name in ones)) for name, shape in self.shapes().items()}, self.dtype)
+
+    def settings(self) -> dict[str, Any]:
+        return {name: value for name, value in super().settings().items() if name != "dtype"}
+
+
+class LayerNorm(_Normalization):
+    """Standardise each row over its `width` values."""
+
+    def _forward(self, x: Array, training: bool) -> Array:
+        normal = x - x.mean(axis=1, keepdims=True)
+        inverse = self._inverse_deviation(np.mean(normal * normal, axis=1, keepdims=True))
+        normal *= inverse
+        if training:
+            self._kept = normal, inverse
+        return normal * self.weight + self.bias
+
+    def _backward(self, dy: Array) -> Array:
+        normal, inverse = self._kept
+        self.gradients["weight"], self.gradients["bias"] = np.einsum("ij,ij->j", dy, normal), dy.sum(axis=0)
+        scaled = dy * self.weight
+        along = np.mean(scaled * normal, axis=1, keepdims=True)
+        return inverse * (scaled - scaled.mean(axis=1, keepdims=True) - normal * along)
+
+
+class BatchNorm(_Normalization):
+    """Standardise each of `width` columns over the batch while training, and by running statistics otherwise.
+
+    The running statistics are `buffers["running_mean"]` and `buffers["running_variance"]`; each batch
+    moves them by the share `momentum`. A frozen layer, and a batch of one row, use them in training too.
+    """
+
+    _tracing = False
+
+    def __init__(
+        self, width: int, *, epsilon: float = 1e-5, momentum: float = 0.1, dtype: DTypeLike = "float32"
+    ) -> None:
+        super().__init__(width, epsilon=epsilon, dtype=dtype)
+        self.momentum = 1.0 if momentum == 1 else settings.number("momentum", momentum, 0, 1)
+
+    def _forward(self, x: Array, training: bool) -> Array:
+        rows, running = len(x), self.buffers
+        from_batch = training and rows > 1 and not (self.frozen or self._tracing)
+        mean = np.einsum("ij->j", x) / rows if from_batch else running["running_mean"]
+        centred = x - mean
+        variance = np.einsum("ij,ij->j", centred, centred) / rows if from_batch else running["running_variance"]
+        if from_batch:
+            running["running_mean"] += self.momentum * (mean - running["running_mean"])
+            running["running_variance"] += self.momentum * (
+                variance * (rows / (rows - 1)) - running["running_variance"]
+            )
+        inverse = self._inverse_deviation(variance)
+        if training:
+            self._kept = centred, inverse, from_batch
+        y = centred * (inverse * self.weight)
+        y += self.bias
+        return y
+
+    def _backward(self, dy: Array) -> Array:
+        centred, inverse, from_batch = self._kept
+        along, total = np.einsum("ij,ij->j", dy, centred) * inverse, np.einsum("ij->j", dy)
+        self.gradients["weight"], self.gradients["bias"] = along, total
+        if not from_batch:
+            return dy * (inverse * self.weight)
+        dx = centred * (along * inverse / -len(dy))
+        dx += dy
+        dx -= total / len(dy)
+        dx *= inverse * self.weight
+        return dx
+
+    def trace(self, x: Any) -> Array:
+        self._tracing = True
+        try:
+            return self.forward(x, training=True)
+        finally:
+            self._tracing = False
+
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        return super().shapes() | {"running_mean": (self.width,), "running_variance": (self.width,)}

@@ -1,0 +1,59 @@
+"""The one module that touches the compiled extension."""
+
+import importlib
+import os
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from . import cpus
+from .version import __version__
+
+try:
+    _cpu = importlib.import_module("_mlp_fast.cpu")
+except ModuleNotFoundError as error:
+    raise ImportError("mlp_fast's kernels are not built: run `pip install .` in its checkout") from error
+if _cpu.version != __version__:
+    raise ImportError(f"mlp_fast {__version__} found the kernels of {_cpu.version}: run `pip install .` again")
+
+AVAILABLE: tuple[str, ...] = tuple(name for name, supported in _cpu.supported.items() if supported)
+ISA = os.environ.get("MLP_FAST_ISA") or AVAILABLE[0]
+if ISA not in AVAILABLE:
+    raise ImportError(f"MLP_FAST_ISA is {ISA!r}, but this CPU runs only {', '.join(AVAILABLE)}")
+
+_modules: dict[tuple[str, Any], Any] = {}
+_pid = os.getpid()
+
+
+def _budget() -> int:
+    return cpus.budget() if os.getpid() == _pid else 1
+
+
+def kernels(dtype: DTypeLike) -> Any:
+    """The module for this dtype and the chosen instruction set."""
+    module = _modules.get((ISA, dtype))
+    if module is None:
+        module = importlib.import_module(f"_mlp_fast.{ISA}_{np.dtype(dtype).name}")
+        module.set_cpu_budget(_budget)
+        _modules[ISA, dtype] = module
+    return module
+
+
+def _after_fork() -> None:
+    for module in _modules.values():
+        module.set_cpu_budget(_budget)
+
+
+os.register_at_fork(after_in_child=_after_fork)
+
+
+def info() -> dict[str, Any]:
+    """The instruction set in use and those available, the most threads a call may use now, and whether OpenMP is there."""
+    return {
+        "version": __version__,
+        "isa": ISA,
+        "available_isas": AVAILABLE,
+        "threads": kernels(np.float32).thread_limit(0),
+        "openmp": _cpu.openmp,
+    }

@@ -1,0 +1,347 @@
+"""The Network that both front doors share."""
+
+import copy
+import os
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from itertools import pairwise
+from typing import Any, ClassVar, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from . import assembly, checks, metrics, settings, storage
+from .checks import Array
+from .engines.stepwise import PREDICTIONS, PROBABILITIES, SCORES, Stepwise
+from .examples import ClassWeight, Examples
+from .feeds import ArrayFeed, Feed, StreamFeed
+from .history import History
+from .initializers import Initializer
+from .layers.activations import ACTIVATIONS
+from .layers.base import Layer, aligned_zeros
+from .layers.dense import Dense
+from .layers.dropout import Dropout
+from .layers.normalization import BatchNorm, LayerNorm
+from .losses import LOSSES, Loss
+from .optimizers import OPTIMIZERS, Adam, Optimizer
+from .state import TrainingState
+from .training import EarlyStopping, Fit
+
+Callback: TypeAlias = Callable[[Any, History], object]
+Metric: TypeAlias = str | Callable[[Any, Any, Array], float]
+
+
+class Network:
+    """A stack of layers and a loss.
+
+    `loss` is a name or a `Loss`. One `seed` fixes the initial weights, the shuffles and the dropout
+    masks. `n_threads` is an upper limit, by default the cores available; it never changes a result.
+    A layer that already belongs to a network is copied.
+    """
+
+    _layer_types: ClassVar[dict[str, Any]] = {
+        kind.__name__: kind for kind in (Dense, Dropout, LayerNorm, BatchNorm, *ACTIVATIONS.values())
+    }
+
+    def __init__(
+        self,
+        layers: Iterable[Layer],
+        loss: str | Loss = "mse",
+        *,
+        dtype: DTypeLike = "float32",
+        seed: int | None = None,
+        n_threads: int | None = None,
+    ) -> None:
+        loss = loss if isinstance(loss, Loss) else settings.choice("loss", loss, LOSSES)()
+        dtype, self._seed = settings.float_dtype(dtype), settings.random_seed(seed)
+        self._n_threads = None if n_threads is None else settings.whole("n_threads", n_threads)
+        owned = assembly.own(layers)
+        widths = assembly.measure(owned, dtype)
+        loss.target_width(widths[-1])
+        self._state = TrainingState(np.random.default_rng(self._seed))
+        packed = assembly.initialise(owned, self._state.rng, self._seed, dtype)
+        self._engine = self._engine_type(owned)(owned, widths, loss, packed)
+        self._engine.set_threads(self._n_threads or 0)
+        self._fitting = threading.Lock()
+
+    @staticmethod
+    def _engine_type(layers: Sequence[Layer]) -> type[Stepwise]:
+        return Stepwise
+
+    @classmethod
+    def from_sizes(
+        cls,
+        sizes: Sequence[int],
+        activation: str | Layer | Sequence[str | Layer] = "relu",
+        loss: str | Loss = "mse",
+        *,
+        dropout: float = 0.0,
+        init: str | Initializer | None = None,
+        dtype: DTypeLike = "float32",
+        seed: int | None = None,
+        n_threads: int | None = None,
+    ) -> Self:
+        """Dense layers through `sizes`, with an activation and dropout after each but the last.
+
+        `activation` is a name or a layer, or a list with one for each hidden layer.
+        """
+        if len(sizes) < 2:
+            raise ValueError(f"sizes must give the inputs and the outputs at least, not {list(sizes)}")
+        hidden, types = len(sizes) - 2, cls._layer_types
+        chosen = [activation] * max(hidden, 1) if isinstance(activation, str | Layer) else list(activation)
+        if len(chosen) != hidden and not isinstance(activation, str | Layer):
+            raise ValueError(f"activation has {len(chosen)} entries, but there are {hidden} hidden layers")
+        between = [
+            copy.deepcopy(each)
+            if isinstance(each, Layer)
+            else types[settings.choice("activation", each, ACTIVATIONS).__name__]()
+            for each in chosen
+        ]
+        dropout = settings.number("dropout", dropout, 0, 1)
+        layers: list[Layer] = []
+        for index, (inputs, outputs) in enumerate(pairwise(sizes)):
+            layers.append(types["Dense"](inputs, outputs, init=init))
+            if index < hidden:
+                layers += [between[index], types["Dropout"](dropout)] if dropout else [between[index]]
+        return cls(layers, loss, dtype=dtype, seed=seed, n_threads=n_threads)
+
+    @property
+    def layers(self) -> tuple[Layer, ...]:
+        return tuple(self._engine.layers)
+
+    @property
+    def loss(self) -> Loss:
+        return self._engine.loss
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._engine.dtype
+
+    @property
+    def optimizer(self) -> Optimizer | None:
+        """The optimizer that the next `fit` continues with."""
+        return self._state.optimizer
+
+    @property
+    def n_parameters(self) -> int:
+        return self._engine.packed.parameters.size
+
+    @property
+    def n_threads(self) -> int | None:
+        return self._n_threads
+
+    @n_threads.setter
+    def n_threads(self, value: int | None) -> None:
+        self._n_threads = None if value is None else settings.whole("n_threads", value)
+        self._engine.set_threads(self._n_threads or 0)
+
+    def forward(self, x: Any) -> Array:
+        """The last layer's scores, (rows, outputs). A lone 1-D sample gives (outputs,)."""
+        return self._engine.infer(x, SCORES)
+
+    def predict(self, x: Any) -> Array:
+        """Classes for a classification loss, values for a regression loss. One column comes as (rows,)."""
+        return self._engine.infer(x, PREDICTIONS)
+
+    def predict_proba(self, x: Any) -> Array:
+        """The probability of each class, (rows, classes), or of each label."""
+        return self._engine.infer(x, PROBABILITIES)
+
+    def fit(
+        self,
+        x: Any,
+        y: Any = None,
+        *,
+        optimizer: Optimizer | str | None = None,
+        epochs: int = 10,
+        batch_size: int | str | None = "auto",
+        shuffle: bool = True,
+        sample_weight: ArrayLike | None = None,
+        class_weight: ClassWeight | None = None,
+        validation: float | Sequence[Any] | None = None,
+        metric: Metric | None = None,
+        patience: int | None = None,
+        min_delta: float = 0.0,
+        callbacks: Callback | Sequence[Callback] = (),
+        gradient_norms: bool = False,
+        progress: bool = True,
+    ) -> History:
+        """Train by gradient descent, from the current weights.
+
+        x, y: arrays. Or leave y out, and pass an iterable of (x, y) or (x, y, sample_weight) batches,
+            or a function that returns one for each epoch.
+        optimizer: None or the last one again continues the last fit; the first default is Adam().
+        batch_size: "auto" is 128 rows, or an iterable's batches as they come. None is all rows.
+        class_weight: "balanced", a weight for each class, or a dict from class to weight.
+        validation: (x, y), (x, y, sample_weight), or the fraction of rows to hold out.
+        metric: "accuracy", "r2", or metric(network, x, y), on the validation rows. Higher is better.
+        patience: stop after so many epochs without a gain of `min_delta`, and restore the best weights.
+            It watches the metric, or else the validation loss, or else the training loss.
+        callbacks: each is called as callback(network, history) after each epoch. True stops the fit.
+        gradient_norms: record each layer's gradient norm in the history.
+        progress: show a bar on a terminal, once the fit has taken a second.
+        """
+        if not self._fitting.acquire(blocking=False):
+            raise RuntimeError("this network is already being fitted")
+        try:
+            engine, state, epochs = self._engine, self._state, settings.whole("epochs", epochs, 0)
+            optimizer = self._optimizer_for_fit(optimizer)
+            feed: Feed
+            if y is not None:
+                data = (x, y, sample_weight)
+                feed = ArrayFeed(engine.reader, data, validation, class_weight, batch_size, shuffle, self._seed)
+            elif sample_weight is None:
+                feed = StreamFeed(engine.reader, x, validation, class_weight, batch_size, shuffle, epochs)
+            else:
+                raise ValueError("batches carry their own weights: yield (x, y, sample_weight)")
+            min_delta, stopping = settings.number("min_delta", min_delta), None
+            if patience is not None:
+                stopping = EarlyStopping(engine.packed.values, settings.whole("patience", patience), min_delta)
+            scorer = None if metric is None else self._scorer(metric, feed.validation)
+            bound = [partial(callback, self) for callback in ([callbacks] if callable(callbacks) else callbacks)]
+            if not any(engine.learns()):
+                raise ValueError("there is nothing to train: every layer with parameters is frozen")
+            if optimizer is not state.optimizer:
+                state.start(optimizer, engine.packed.parameters)
+            if epochs == 0:
+                return History()
+            return Fit(engine, state, feed, stopping, scorer, gradient_norms).run(epochs, bound, progress)
+        finally:
+            self._fitting.release()
+
+    def _optimizer_for_fit(self, optimizer: Optimizer | str | None) -> Optimizer:
+        if optimizer is None and self._state.missing:
+            raise ValueError(
+                f"the saved fit used {self._state.missing}, which a file cannot hold: pass optimizer=, "
+                "or name it in load(..., custom=)"
+            )
+        if optimizer is None:
+            return self._state.optimizer or Adam()
+        return optimizer if isinstance(optimizer, Optimizer) else settings.choice("optimizer", optimizer, OPTIMIZERS)()
+
+    def _scorer(self, metric: Metric, validation: Examples | None) -> Callable[[], float]:
+        if validation is None:
+            raise ValueError("a metric needs validation rows")
+        x, y, weights, _ = validation.gather(0, validation.size)
+        if callable(metric):
+            targets = y[:, 0] if y.shape[1] == 1 else y
+            if self.loss.classifies and (targets == np.round(targets)).all():
+                targets = targets.astype(np.int64)
+            return lambda: float(metric(self, x, targets))
+        named = settings.choice(f"metric for {self.loss!r}", metric, metrics.suited_to(self.loss))
+        return lambda: named(self.predict(x), y, weights)
+
+    def _examples(self, x: Any, y: Any, sample_weight: ArrayLike | None, class_weight: ClassWeight | None) -> Examples:
+        reader = self._engine.reader
+        examples = reader.read(x, y, sample_weight)
+        return reader.weigh(examples, reader.class_factors(class_weight, examples), "given")
+
+    def evaluate(
+        self, x: Any, y: Any, *, sample_weight: ArrayLike | None = None, class_weight: ClassWeight | None = None
+    ) -> float:
+        """The weighted mean loss, without dropout or penalties."""
+        return self._engine.mean_loss(self._examples(x, y, sample_weight, class_weight))
+
+    def loss_and_gradient(
+        self, x: Any, y: Any, *, sample_weight: ArrayLike | None = None, class_weight: ClassWeight | None = None
+    ) -> tuple[float, Array]:
+        """What `evaluate` gives, and its gradient, flat like `get_parameters()`. Frozen layers get zeros."""
+        return self._engine.loss_and_gradient(self._examples(x, y, sample_weight, class_weight))
+
+    def input_gradient(self, x: Any, output: ArrayLike | None = None) -> Array:
+        """The gradient of one score of each row with respect to that row of x.
+
+        `output` is the score's index, or one index for each row. It may be left out if there is one output.
+        """
+        engine = self._engine
+        rows, lone = checks.table("x", checks.numeric("x", x), engine.inputs)
+        if output is None and engine.outputs > 1:
+            raise ValueError(f"say which of the {engine.outputs} outputs to differentiate: pass output=")
+        index = checks.numeric("output", 0 if output is None else output)
+        if index.shape not in ((), (len(rows),)) or index.dtype.kind not in "iu":
+            raise ValueError(f"output must be an integer, or one for each of the {len(rows)} rows")
+        index = index + np.zeros(len(rows), index.dtype)
+        checks.require("output", index, (index >= 0) & (index < engine.outputs), "is not an output's index")
+        gradient = np.empty(rows.shape, self.dtype)
+        for start, stop in checks.blocks(len(rows), max(engine.widths)):
+            dy = (index[start:stop, None] == np.arange(engine.outputs)).astype(self.dtype)
+            gradient[start:stop] = engine.input_gradient(checks.finite("x", rows[start:stop], self.dtype, start), dy)
+        return gradient[0] if lone else gradient
+
+    def activations(self, x: Any) -> list[Array]:
+        """The output of each layer, as in a prediction."""
+        rows, lone = checks.table("x", x, self._engine.inputs)
+        dense = isinstance(rows, np.ndarray)
+        outputs = [checks.finite("x", rows, self.dtype) if dense else self._engine.reader.sparse("x", rows)]
+        for layer in self._engine.layers:
+            outputs.append(layer.forward(outputs[-1], training=False))
+        return [output[0] if lone else output for output in outputs[1:]]
+
+    def get_parameters(self) -> Array:
+        """A flat copy of the parameters, layer by layer: weight (row-major), then bias."""
+        return self._engine.packed.parameters.copy()
+
+    def set_parameters(self, vector: ArrayLike) -> None:
+        values = checks.numeric("vector", vector)
+        if values.shape != (self.n_parameters,):
+            raise ValueError(f"vector must have shape ({self.n_parameters},), not {values.shape}")
+        self._engine.packed.parameters[:] = checks.finite("vector", values, self.dtype)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the network and its training state to one safetensors file, atomically."""
+        storage.save(path, self._contents())
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], *, custom: Iterable[Any] = (), n_threads: int | None = None) -> Self:
+        """Read a saved network. No code comes from the file: `custom` lists your own classes and functions."""
+        network = cls.__new__(cls)
+        network._restore(storage.load(path, cls._layer_types, custom))
+        network.n_threads = n_threads
+        return network
+
+    def _contents(self) -> storage.Contents:
+        return storage.Contents(self.layers, self.loss, self.dtype, self._seed, self._state)
+
+    def _restore(self, contents: storage.Contents) -> None:
+        Network.__init__(self, contents.layers, contents.loss, dtype=contents.dtype, seed=contents.seed)
+        self._state = copy.copy(contents.state)
+        self._state.count = self._state.count.copy()
+        self._state.moments = tuple(aligned_zeros(self.n_parameters, self.dtype) for _ in contents.state.moments)
+        for moment, saved in zip(self._state.moments, contents.state.moments, strict=True):
+            moment[:] = saved
+
+    def __getstate__(self) -> tuple[storage.Contents, dict[str, Any]]:
+        ours = ("_seed", "_n_threads", "_state", "_engine", "_fitting")
+        return self._contents(), {name: value for name, value in vars(self).items() if name not in ours}
+
+    def __setstate__(self, state: tuple[storage.Contents, dict[str, Any]]) -> None:
+        self._restore(state[0])
+        vars(self).update(state[1])
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = memo[id(self)] = type(self).__new__(type(self))
+        twin.__setstate__(copy.deepcopy(self.__getstate__(), memo))
+        twin.n_threads = self.n_threads
+        return twin
+
+    def __copy__(self) -> Self:
+        return copy.deepcopy(self)
+
+    def __repr__(self) -> str:
+        engine = self._engine
+        rows = [
+            (
+                repr(layer),
+                f"{inputs} -> {outputs}",
+                f"{stop - start:,}",
+                engine.route(layer) + ", frozen" * layer.frozen,
+            )
+            for layer, (inputs, outputs), (start, stop) in zip(
+                engine.layers, pairwise(engine.widths), pairwise(engine.packed.offsets), strict=True
+            )
+        ]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = [f"  {a:{widths[0]}}  {b:{widths[1]}}  {c:>{widths[2]}}  {d}" for a, b, c, d in rows]
+        title = f"{type(self).__name__}: {self.n_parameters:,} parameters, {self.dtype}, loss {self.loss!r}"
+        return "\n".join([title, *lines])

@@ -1,0 +1,148 @@
+"""A network as a description and named tensors, and back. docs/saving.md gives the format."""
+
+import json
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import settings
+from .checks import Array
+from .layers.base import Layer, Weighted
+from .losses import LOSSES, Loss
+from .optimizers import OPTIMIZERS, Optimizer
+from .schedules import SCHEDULES, Schedule
+from .state import TrainingState
+
+
+class Contents(NamedTuple):
+    layers: Sequence[Layer]
+    loss: Loss
+    dtype: np.dtype[Any]
+    seed: int
+    state: TrainingState
+
+
+class UnknownNameError(ValueError):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"the model uses {name}, which a file cannot hold: pass it as load(path, custom=[{name}])")
+        self.name = name
+
+
+def _describe(part: Any) -> dict[str, Any]:
+    """The user's own classes are marked, so that one is never taken for a built-in of the same name."""
+    name = type(part).__name__
+    try:
+        arguments = part.settings() if isinstance(part, Layer) else settings.arguments_of(part)
+    except AttributeError as error:
+        raise TypeError(
+            f"to be saved, {name} must keep its arguments as attributes of the same names: {error}"
+        ) from None
+    rate = arguments.get("learning_rate")
+    if isinstance(rate, Schedule):
+        arguments["learning_rate"] = _describe(rate)
+    elif callable(rate):
+        arguments["learning_rate"] = {"type": getattr(rate, "__name__", type(rate).__name__), "custom": True}
+    return {"type": name, "custom": type(part).__module__.partition(".")[0] != __package__, "settings": arguments}
+
+
+def save(path: str | os.PathLike[str], contents: Contents) -> None:
+    from . import archive
+
+    state = contents.state
+    description = {
+        "dtype": contents.dtype.name,
+        "seed": contents.seed,
+        "layers": [_describe(layer) | {"frozen": bool(layer.frozen)} for layer in contents.layers],
+        "loss": _describe(contents.loss),
+        "training": {
+            "optimizer": None if state.optimizer is None else _describe(state.optimizer),
+            "missing": state.missing,
+            "count": state.count[0],
+            "earlier_steps": state.earlier_steps,
+            "epoch": state.epoch,
+            "schedule_memory": state.schedule_memory,
+            "rng": state.rng.bit_generator.state,
+        },
+    }
+    tensors = {f"moments.{index}": moment for index, moment in enumerate(state.moments)}
+    for index, layer in enumerate(contents.layers):
+        tensors |= {f"layers.{index}.{name}": array for name, array in (layer.parameters | layer.buffers).items()}
+    archive.write(path, description, tensors)
+
+
+class _Builder:
+    def __init__(self, layer_types: Mapping[str, Any], custom: Iterable[Any], tensors: dict[str, Array]) -> None:
+        others = (*LOSSES.values(), *OPTIMIZERS.values(), *SCHEDULES)
+        self.built_in = {**layer_types, **{kind.__name__: kind for kind in others}}
+        self.custom = {getattr(each, "__name__", type(each).__name__): each for each in custom}
+        self.tensors = tensors
+
+    def build(self, description: dict[str, Any], base: type | None = None) -> Any:
+        name = description["type"]
+        if description["custom"] and name not in self.custom:
+            raise UnknownNameError(name)
+        kind = (self.custom if description["custom"] else self.built_in)[name]
+        if "settings" not in description and base is None:
+            return kind
+        if not issubclass(kind, base or Schedule):
+            raise TypeError(f"{name} is out of place")
+        arguments = dict(description["settings"])
+        if isinstance(arguments.get("learning_rate"), dict):
+            arguments["learning_rate"] = self.build(arguments["learning_rate"])
+        return kind(**arguments)
+
+    def take(self, name: str, shape: tuple[int, ...]) -> Array:
+        tensor = self.tensors.pop(name)
+        if tensor.shape != shape:
+            raise ValueError(f"{name} has shape {tensor.shape}, not {shape}")
+        return tensor
+
+    def layer(self, index: int, description: dict[str, Any], dtype: np.dtype[Any]) -> Layer:
+        layer = self.build(description, Layer)
+        layer.frozen = bool(description["frozen"])
+        if isinstance(layer, Weighted) and not description["custom"]:  # nothing is allocated until the shapes agree
+            layer._adopt(
+                {name: self.take(f"layers.{index}.{name}", shape) for name, shape in layer.shapes().items()}, dtype
+            )
+            return layer
+        for arrays in (layer.parameters, layer.buffers):
+            arrays.update({name: self.take(f"layers.{index}.{name}", array.shape) for name, array in arrays.items()})
+        return layer
+
+    def state(self, description: dict[str, Any], size: int) -> TrainingState:
+        state = TrainingState(np.random.default_rng(0), missing=description["missing"])
+        state.rng.bit_generator.state = description["rng"]
+        state.count[0] = settings.whole("count", description["count"], 0)
+        state.earlier_steps = settings.whole("earlier_steps", description["earlier_steps"], 0)
+        state.epoch = settings.whole("epoch", description["epoch"], 0)
+        state.schedule_memory = dict(description["schedule_memory"])
+        try:
+            if description["optimizer"] is not None:
+                state.optimizer = optimizer = self.build(description["optimizer"], Optimizer)
+                state.moments = tuple(self.take(f"moments.{index}", (size,)) for index in range(optimizer.n_moments))
+        except UnknownNameError as error:  # predictions do not need it
+            state.missing = error.name
+        return state
+
+
+def load(path: str | os.PathLike[str], layer_types: Mapping[str, Any], custom: Iterable[Any]) -> Contents:
+    from . import archive
+
+    text, tensors = archive.read(path)
+    builder = _Builder(layer_types, custom, tensors)
+    try:
+        description = json.loads(text)
+        dtype = settings.float_dtype(description["dtype"])
+        layers = [builder.layer(index, each, dtype) for index, each in enumerate(description["layers"])]
+        size = sum(array.size for layer in layers for array in layer.parameters.values())
+        state = builder.state(description["training"], size)
+        if left := [name for name in tensors if name.startswith("layers.")]:
+            raise ValueError(f"no layer takes {left}")
+        seed = settings.whole("seed", description["seed"], 0)
+        return Contents(layers, builder.build(description["loss"], Loss), dtype, seed, state)
+    except UnknownNameError:
+        raise
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        raise ValueError(f"{os.fspath(path)} does not describe a valid network: {error!r}") from error

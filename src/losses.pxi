@@ -1,0 +1,187 @@
+# Losses on one vector of rows. Each returns the rows' losses and overwrites the scores with the
+# loss's gradient times `weight`. mlp_fast/losses.py has the definitions.
+
+cdef enum LossCode:
+    GIVEN  # the targets are the gradient itself
+    MSE
+    ABSOLUTE
+    HUBER
+    POISSON
+    BINARY_CROSS_ENTROPY
+    CROSS_ENTROPY
+    QUANTILE
+    GAUSSIAN
+
+LOSSES = (
+    None, "mse", "absolute", "huber", "poisson", "binary_cross_entropy", "cross_entropy", "quantile", "gaussian"
+)
+
+cdef struct Loss:
+    LossCode code
+    const real* settings  # the label smoothing, Huber's delta or the quantiles
+    Index setting_count
+    Index targets  # columns of y
+
+cdef struct Scores:
+    real* values
+    const real* targets
+    Index outputs, stride
+
+ctypedef Pair (*Elementwise)(vec score, vec target, vec setting) noexcept nogil
+
+
+cdef inline Pair squared_error(vec score, vec target, vec setting) noexcept nogil:
+    cdef vec error = score - target
+    return Pair(splat(0.5) * error * error, error)
+
+
+cdef inline Pair absolute_error(vec score, vec target, vec setting) noexcept nogil:
+    return Pair(magnitude(score - target), sign(score - target))
+
+
+cdef inline Pair huber(vec score, vec target, vec setting) noexcept nogil:
+    cdef vec error = score - target
+    cdef vec clipped = at_most(at_least(error, -setting), setting)
+    return Pair(clipped * fused(splat(-0.5), clipped, error), clipped)
+
+
+cdef inline Pair poisson(vec score, vec target, vec setting) noexcept nogil:
+    cdef vec rate = exp(score)
+    return Pair(fused(-target, score, rate), rate - target)
+
+
+cdef inline Pair binary_cross_entropy(vec score, vec target, vec setting) noexcept nogil:
+    cdef Pair soft = softplus(score, setting)
+    target = fused(setting, splat(0.5) - target, target)
+    return Pair(fused(-target, score, soft.value), soft.slope - target)
+
+
+cdef inline vec summed(Elementwise function, Scores z, vec setting, vec weight) noexcept nogil:
+    cdef vec total = zero()
+    cdef Pair result
+    cdef Index unit
+    for unit in range(z.outputs):
+        result = function(load(z.values + unit * z.stride), load(z.targets + unit * z.stride), setting)
+        total += result.value
+        store(z.values + unit * z.stride, result.slope * weight)
+    return total
+
+
+cdef inline vec largest(const real* values, Index count, Index stride) noexcept nogil:
+    cdef vec top = load(values)
+    cdef Index unit
+    for unit in range(1, count):
+        top = at_least(top, load(values + unit * stride))
+    return top
+
+
+cdef inline vec class_share(Scores z, Index unit, bint indexed, vec smoothing) noexcept nogil:
+    cdef vec hard
+    if indexed:
+        hard = if_equal(load(z.targets), splat(unit), one(), zero())
+    else:
+        hard = load(z.targets + unit * z.stride)
+    return fused(hard, one() - smoothing, smoothing / splat(z.outputs))
+
+
+cdef inline vec cross_entropy(Scores z, bint indexed, vec smoothing, vec weight) noexcept nogil:
+    cdef vec top = largest(z.values, z.outputs, z.stride), total = zero(), expected = zero(), value
+    cdef Index unit
+    for unit in range(z.outputs):
+        value = load(z.values + unit * z.stride) - top
+        expected = fused(class_share(z, unit, indexed, smoothing), value, expected)
+        value = exp_negative(value)
+        total += value
+        store(z.values + unit * z.stride, value)
+    cdef vec inverse = one() / total
+    for unit in range(z.outputs):
+        value = fused(load(z.values + unit * z.stride), inverse, -class_share(z, unit, indexed, smoothing))
+        store(z.values + unit * z.stride, value * weight)
+    return log_large(total) - expected
+
+
+cdef inline vec quantile(Scores z, const real* levels, Index count, vec weight) noexcept nogil:
+    cdef vec total = zero(), error, slope
+    cdef Index unit
+    for unit in range(z.outputs):
+        error = load(z.values + unit * z.stride) - load(z.targets + unit // count * z.stride)
+        slope = if_less(zero(), error, one(), zero()) - splat(levels[unit % count])
+        total = fused(error, slope, total)
+        store(z.values + unit * z.stride, slope * weight)
+    return total
+
+
+cdef inline vec gaussian(Scores z, vec weight) noexcept nogil:
+    cdef vec total = zero(), error, scaled
+    cdef real* log_variance
+    cdef Index unit
+    for unit in range(z.outputs // 2):
+        log_variance = z.values + (unit + z.outputs // 2) * z.stride
+        error = load(z.values + unit * z.stride) - load(z.targets + unit * z.stride)
+        scaled = error * exp(-load(log_variance))
+        total += fused(error, scaled, load(log_variance))
+        store(z.values + unit * z.stride, scaled * weight)
+        store(log_variance, splat(0.5) * fused(-error, scaled, one()) * weight)
+    return splat(0.5) * total
+
+
+cdef vec row_losses(const Loss* loss, Scores z, vec weight) noexcept nogil:
+    cdef vec setting = splat(loss.settings[0])
+    if loss.code == MSE:
+        return summed(squared_error, z, setting, weight)
+    if loss.code == ABSOLUTE:
+        return summed(absolute_error, z, setting, weight)
+    if loss.code == HUBER:
+        return summed(huber, z, setting, weight)
+    if loss.code == POISSON:
+        return summed(poisson, z, setting, weight)
+    if loss.code == BINARY_CROSS_ENTROPY:
+        return summed(binary_cross_entropy, z, setting, weight)
+    if loss.code == CROSS_ENTROPY:
+        return cross_entropy(z, loss.targets == 1, setting, weight)
+    if loss.code == QUANTILE:
+        return quantile(z, loss.settings, loss.setting_count, weight)
+    return gaussian(z, weight)
+
+
+cdef int describe_loss(tuple description, Index outputs, Loss* loss) except -1:
+    """Read (name, settings, columns of y), and make sure that no panel would be overrun."""
+    name, settings, loss.targets = description
+    loss.code = LOSSES.index(name)
+    loss.setting_count = len(settings)
+    loss.settings = <const real*>buffer_of(settings, REAL_TYPE, 1)
+    cdef Index per_target = loss.setting_count if loss.code == QUANTILE else 2 if loss.code == GAUSSIAN else 1
+    if loss.targets * per_target != outputs and not (loss.code == CROSS_ENTROPY and loss.targets == 1):
+        raise ValueError("the kernels were given a loss that does not suit the outputs")
+    return 0
+
+
+cdef double score_chunk(
+    const Net* net, const Loss* loss, const Data* data, const Chunk* chunk, double scale
+) noexcept nogil:
+    """The chunk's weighted sum of losses. Its scores become the gradient of `scale` times that."""
+    cdef const Place* place = &net.places[net.last]
+    cdef Index outputs = net.stages[net.last].outputs, row = 0
+    cdef real weights[CHUNK_ROWS]
+    cdef vec total = zero(), weight = one(), values
+    if loss.code == GIVEN:
+        read_panel(&data.y, data, chunk, place, place.output, Span(0, outputs), False)
+        return 0
+    if loss.targets == 1:
+        read_column(&data.y, data, chunk, chunk.space + net.spare)
+    else:
+        read_panel(&data.y, data, chunk, place, net.spare, Span(0, loss.targets), False)
+    if data.weights != NULL:
+        for row in range(chunk.rows):
+            weights[row] = data.weights[source_row(data, chunk.first + row)]
+    row = 0
+    while row < chunk.rows:
+        if data.weights != NULL:
+            weight = load_up_to(weights + row, chunk.rows - row)
+        values = weight * row_losses(
+            loss, Scores(chunk.space + place.output + row, chunk.space + net.spare + row, outputs, chunk.stride),
+            weight * splat(scale),
+        )
+        total += if_less(lane_numbers(), splat(chunk.rows - row), values, zero())
+        row += LANES
+    return sum_lanes(total)

@@ -1,0 +1,74 @@
+# Cutting a matrix product into tiles so that its operands are reused from the caches.
+
+cdef enum:
+    STRIP_COLUMNS = TILE_VECTORS * LANES
+
+
+cdef inline Product product(real* c, Index c_row, Index rows, Index columns) noexcept nogil:
+    """A plain product into c, still without operands."""
+    return Product(
+        rows=rows, columns=columns, a=NULL, a_row=0, a_step=0, b=NULL, b_step=0, c=c, c_row=c_row,
+        depths=NULL, segments=1, jump=0, bias=NULL, accumulate=False, finish=KEEP, gate=NULL,
+        ahead=0, ahead_step=0,
+    )
+
+
+cdef void multiply_segments(const Product* p, Index depth) noexcept nogil:
+    """Compute a product whose segments hold `depth` terms in all."""
+    cdef Index height = tile_height(TILE_VECTORS), band = p.rows, column, left, columns
+    cdef Span rows = Span(0, 0)
+    if p.columns > STRIP_COLUMNS and band * depth * <Index>sizeof(real) > tuning.height_bytes:
+        band = height * max(1, tuning.height_bytes // (height * depth * <Index>sizeof(real)))
+    while rows.stop < p.rows:
+        rows = Span(rows.stop, min(rows.stop + band, p.rows))
+        column = 0
+        while column < p.columns:
+            left = p.columns - column
+            columns = min(left, <Index>STRIP_COLUMNS)
+            if TILE_VECTORS > 2 and STRIP_COLUMNS < left <= STRIP_COLUMNS + LANES:
+                columns -= LANES  # rather than leave a strip of one vector
+            strip(p, rows, column, columns)
+            column += columns
+
+
+cdef void multiply(Product* p, Index depth) noexcept nogil:
+    """Compute a product of one segment, in blocks along k. Uses `p` up."""
+    cdef Finish finish = p.finish
+    cdef Index block
+    p.depths = &block
+    while depth > 0:
+        block = min(depth, tuning.depth_block)
+        depth -= block
+        p.finish = KEEP if depth else finish
+        multiply_segments(p, block)
+        p.a += block * p.a_step
+        p.b += block * p.b_step
+        p.bias, p.accumulate = NULL, True
+
+
+cdef inline vec dot_block(const real* matrix, Index depth, const real* vector, Index count) noexcept nogil:
+    cdef vec sums[LANES]
+    cdef vec factor
+    cdef Index k = 0
+    cdef int i
+    for i in range(LANES):
+        sums[i] = zero()
+    while k + LANES <= depth:
+        factor = load(vector + k)
+        for i in range(LANES):
+            if i < count:
+                sums[i] = fused(load(matrix + i * depth + k), factor, sums[i])
+        k += LANES
+    if k < depth:
+        factor = load_part(vector + k, <int>(depth - k))
+        for i in range(LANES):
+            if i < count:
+                sums[i] = fused(load_part(matrix + i * depth + k, <int>(depth - k)), factor, sums[i])
+    return sum_each(sums)
+
+
+cdef vec dot_rows(const real* matrix, Index depth, const real* vector, Index count) noexcept nogil:
+    """The products of a vector with the next `count` rows of a matrix, LANES at most."""
+    if count >= LANES:
+        return dot_block(matrix, depth, vector, LANES)
+    return dot_block(matrix, depth, vector, count)

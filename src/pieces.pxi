@@ -1,0 +1,180 @@
+# Pieces: the blocks of parameters that threads take for the gradient and the update.
+#
+# The cut depends on the network and the batch size, never on the threads. Sums over pieces, such as
+# the gradient's norm, therefore have the same bits for any team.
+
+cdef enum PieceKind:
+    WEIGHTS
+    SPARSE_WEIGHTS  # held as (inputs, outputs)
+    GAINS
+    BIASES
+
+cdef struct Piece:
+    PieceKind kind
+    int stage
+    Index offset  # of its first parameter
+    Index row, column  # its corner within the tensor
+    Index rows, columns, stride
+    Index before  # parameters in the pieces before it
+
+cdef struct Cut:
+    Piece* pieces  # or NULL, just to count
+    Index count, parameters, largest
+
+
+cdef inline Piece whole_tensor(const Stage* stage, int s, bint bias) noexcept nogil:
+    if bias:
+        return Piece(BIASES, s, stage.bias, 0, 0, 1, stage.outputs, stage.outputs, 0)
+    if stage.core == LAYER_NORM:
+        return Piece(GAINS, s, stage.weight, 0, 0, 1, stage.outputs, stage.outputs, 0)
+    if stage.core == SPARSE:
+        return Piece(SPARSE_WEIGHTS, s, stage.weight, 0, 0, stage.inputs, stage.outputs, stage.outputs, 0)
+    return Piece(WEIGHTS, s, stage.weight, 0, 0, stage.outputs, stage.inputs, stage.inputs, 0)
+
+
+cdef void cut_tensor(Cut* cut, Piece tensor, Index batch_rows) noexcept nogil:
+    cdef Index bands = 1, height = tile_height(TILE_VECTORS), size = tuning.piece_size, band, rows
+    cdef Piece piece = tensor
+    cdef Span columns
+    if tensor.kind == WEIGHTS:
+        rows = max(batch_rows, 32)  # for fewer, the piece itself would outgrow L1
+        bands = ceil_div(tensor.columns, round_up(ceil_div(tuning.rows_bytes, rows * sizeof(real)), STRIP_COLUMNS))
+    elif tensor.kind == SPARSE_WEIGHTS:
+        size *= 64  # each piece searches every row of the batch
+    for band in range(bands):
+        columns = share(tensor.columns, band, bands, STRIP_COLUMNS)
+        piece.column, piece.columns = columns.start, columns.stop - columns.start
+        rows = round_up(ceil_div(size, piece.columns), height)
+        piece.row = 0
+        while piece.row < tensor.rows:
+            piece.rows = tensor.rows - piece.row
+            if piece.rows > rows + height // 2:
+                piece.rows = rows
+            piece.offset, piece.before = tensor.offset + piece.row * tensor.stride + piece.column, cut.parameters
+            if cut.pieces != NULL:
+                cut.pieces[cut.count] = piece
+            cut.count += 1
+            cut.parameters += piece.rows * piece.columns
+            cut.largest = max(cut.largest, piece.rows * piece.columns)
+            piece.row += piece.rows
+
+
+cdef Cut cut_pieces(const Net* net, Index batch_rows, Piece* pieces) noexcept nogil:
+    cdef Cut cut = Cut(pieces, 0, 0, 0)
+    cdef int s
+    for s in range(1, net.last + 1):
+        if net.places[s].learns:
+            cut_tensor(&cut, whole_tensor(&net.stages[s], s, False), batch_rows)
+            cut_tensor(&cut, whole_tensor(&net.stages[s], s, True), batch_rows)
+    return cut
+
+
+cdef Span my_pieces(const Cut* cut, const Member* member) noexcept nogil:
+    """Always the same ones, so that their moments stay in this core's cache."""
+    cdef Span parameters = share(cut.parameters, member.rank, member.size, 1), mine = Span(0, 0)
+    cdef Index i, middle
+    for i in range(cut.count):
+        middle = cut.pieces[i].before + cut.pieces[i].rows * cut.pieces[i].columns // 2
+        mine.start += middle < parameters.start
+        mine.stop += middle < parameters.stop
+    return mine
+
+
+cdef inline vec sum_units(
+    const Chunk* chunks, Index count, Index panel, Index factors, Index unit, Index units
+) noexcept nogil:
+    cdef vec sums[LANES]
+    cdef vec value, limit
+    cdef const Chunk* chunk
+    cdef Index c, row
+    cdef int i
+    for i in range(LANES):
+        sums[i] = zero()
+    for c in range(count):
+        chunk, row = &chunks[c], 0
+        while row < chunk.rows:
+            limit = splat(chunk.rows - row)
+            for i in range(LANES):
+                if i < units:
+                    value = load(at(chunk, panel, unit + i) + row)
+                    if factors != ABSENT:
+                        value *= load(at(chunk, factors, unit + i) + row)
+                    sums[i] += if_less(lane_numbers(), limit, value, zero())
+            row += LANES
+    return sum_each(sums)
+
+
+cdef void sum_over_rows(
+    const Chunk* chunks, Index count, Index panel, Index factors, Index units, real* totals, bint accumulate
+) noexcept nogil:
+    """For each unit, the sum over all rows of a panel, times a second panel if there is one."""
+    cdef Index unit = 0
+    cdef vec total
+    while unit < units:
+        if unit + LANES <= units and factors == ABSENT:
+            total = sum_units(chunks, count, panel, ABSENT, unit, LANES)
+        else:
+            total = sum_units(chunks, count, panel, factors, unit, units - unit)
+        if accumulate:
+            total += load_up_to(totals + unit, units - unit)
+        store_up_to(totals + unit, total, units - unit)
+        unit += LANES
+
+
+cdef struct Round:  # chunks whose deltas are ready
+    const Chunk* chunks
+    const Index* depths  # their rows
+    Index count, rows
+
+
+cdef void piece_gradient(
+    const Net* net, const Data* data, const Piece* piece, const Round* round, real* target, Index stride,
+    bint accumulate,
+) noexcept nogil:
+    cdef const Place* place = &net.places[piece.stage]
+    cdef const Place* below = place - 1
+    cdef Product p
+    cdef Index c
+    if piece.kind == WEIGHTS:
+        # gradient[unit][i] = sum over rows of delta[unit][row] * input[row][i]
+        p = product(target, stride, piece.rows, piece.columns)
+        p.a, p.a_row, p.a_step = at(round.chunks, place.delta, piece.row), round.chunks.stride, 1
+        p.b, p.b_step = round.chunks.space + below.rows + piece.column, below.row_stride
+        p.depths, p.segments, p.jump, p.accumulate = round.depths, round.count, net.space, accumulate
+        multiply_segments(&p, round.rows)
+    elif piece.kind == SPARSE_WEIGHTS:
+        for c in range(round.count):
+            sparse_gradient(
+                net, data, &round.chunks[c], Span(piece.row, piece.row + piece.rows), target, accumulate or c > 0
+            )
+    else:
+        sum_over_rows(
+            round.chunks, round.count, place.delta, place.kept if piece.kind == GAINS else ABSENT, piece.columns,
+            target, accumulate,
+        )
+
+
+cdef double update_piece(
+    const Rule* rule, const Stride* stride, const Piece* piece, Gradient gradient, Index gradient_stride
+) noexcept nogil:
+    cdef bint penalised = piece.kind in (WEIGHTS, SPARSE_WEIGHTS)
+    cdef double penalty = 0
+    cdef Index row
+    if piece.columns == piece.stride:
+        return update(rule, stride, piece.offset, piece.rows * piece.columns, gradient, penalised)
+    for row in range(piece.rows):
+        penalty += update(rule, stride, piece.offset + row * piece.stride, piece.columns, gradient, penalised)
+        gradient.values += gradient_stride
+    return penalty
+
+
+cdef double add_up_piece(const Piece* piece, real* gradients, Index slabs, Index jump) noexcept nogil:
+    """Sum the slabs' gradients into the first, and return the squared norm."""
+    cdef double squares = 0
+    cdef real* start
+    cdef Index row
+    cdef bint flat = piece.columns == piece.stride
+    for row in range(1 if flat else piece.rows):
+        start = gradients + piece.offset + row * piece.stride
+        squares += add_up(Gradient(start, slabs, jump), piece.columns * (piece.rows if flat else 1), start)
+    return squares

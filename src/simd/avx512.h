@@ -1,0 +1,25 @@
+/* AVX-512. A tile of 6 rows by 4 vectors fills 29 of the 32 registers. */
+#include <immintrin.h>
+
+typedef real vec __attribute__((vector_size(64)));
+enum { REGISTERS = 32, TILE_VECTORS = 4 };
+
+#define OP(name) BY_DTYPE(_mm512_##name##_ps, _mm512_##name##_pd)
+#define SHUFFLE_BLOCKS BY_DTYPE(_mm512_shuffle_f32x4, _mm512_shuffle_f64x2)
+
+PRIMITIVE vec splat(real x) { return OP(set1)(x); }
+PRIMITIVE vec fused(vec a, vec b, vec c) { return OP(fmadd)(a, b, c); }
+PRIMITIVE vec root(vec v) { return OP(sqrt)(v); }
+/* x86 returns the second operand when either is NaN. */
+PRIMITIVE vec at_least(vec v, vec bound) { return OP(max)(bound, v); }
+PRIMITIVE vec at_most(vec v, vec bound) { return OP(min)(bound, v); }
+PRIMITIVE int any_less(vec a, vec b) { return BY_DTYPE(_mm512_cmp_ps_mask, _mm512_cmp_pd_mask)(a, b, _CMP_LT_OQ); }
+
+PRIMITIVE vec zip_low(vec a, vec b) { return OP(unpacklo)(a, b); }
+PRIMITIVE vec zip_high(vec a, vec b) { return OP(unpackhi)(a, b); }
+PRIMITIVE vec even_blocks(vec a, vec b) { return SHUFFLE_BLOCKS(a, b, 0x88); }
+PRIMITIVE vec odd_blocks(vec a, vec b) { return SHUFFLE_BLOCKS(a, b, 0xdd); }
+
+#define MASKED_MEMORY
+PRIMITIVE vec load_part(const real *p, int count) { return OP(maskz_loadu)((1u << count) - 1, p); }
+PRIMITIVE void store_part(real *p, vec v, int count) { OP(mask_storeu)(p, (1u << count) - 1, v); }

@@ -1,0 +1,150 @@
+# How the kernels see a network, and where they keep its intermediate values.
+#
+# A network is a chain of stages. Each has a core, then perhaps an activation, then perhaps
+# dropout. Stage 0 stands for the input. Rows go through in chunks, held as panels: panel[unit][row],
+# with the rows along the vector lanes. Lanes past a chunk's last row hold anything at all, and
+# must never reach a sum.
+
+cdef enum Core:
+    NO_CORE
+    DENSE
+    LAYER_NORM
+    SPARSE  # a dense layer on sparse rows
+
+cdef enum:
+    NO_ACTIVATION = 0
+    RELU = 1
+    ABSENT = -1  # in place of an offset
+
+cdef struct Stage:
+    Core core
+    Index inputs, outputs
+    Index weight, bias  # offsets into the parameters
+    double epsilon
+    int activation
+    double activation_setting
+    double drop_rate
+    uint32_t drop_seed
+
+# Offsets into a chunk's workspace of what one stage keeps.
+cdef struct Place:
+    Index output  # panel
+    Index delta  # panel: the loss's gradient at the core's output; usually overwrites `output`
+    Index slope  # panel: the derivative of activation and dropout together
+    Index kept  # a layer norm's normalised panel and inverse deviations; a sparse core's delta as rows
+    Index rows  # the output as a row-major matrix
+    Index row_stride
+    bint wants_rows  # whether the output is to be copied to `rows`
+    bint learns
+    Finish gate  # what turns the gradient at the output into `delta`
+
+cdef struct Net:
+    const Stage* stages
+    Place* places
+    int last  # the index of the last stage
+    int lowest  # the first stage whose delta is needed; above `last` for a forward pass alone
+    const real* parameters
+    bint input_major  # whether a sparse core's weight is held as (inputs, outputs)
+    bint dropping
+    Index space  # values in a chunk's workspace
+    Index spare  # offset of room for the targets' panel, or for a thin product
+
+cdef struct Chunk:
+    real* space
+    Index first, rows  # positions in the data's order
+    Index stride  # between the units of a panel
+    Index batch_row  # of the first row
+    int64_t step
+
+
+cdef inline Index padded(Index width) noexcept nogil:
+    """A row stride of whole cache lines that spreads rows over the cache's sets."""
+    width = round_up(width, LINE)
+    return width + LINE if width % (8 * LINE) == 0 else width
+
+
+cdef inline bint is_thin(Index rows, Index depth) noexcept nogil:
+    """Whether so few rows are multiplied faster one by one than side by side in the lanes."""
+    return rows * (2 * ceil_div(depth, LANES) + 3) < depth
+
+
+cdef inline Index claim(Index* used, Index size) noexcept nogil:
+    cdef Index offset = used[0]
+    used[0] += round_up(size, LINE)
+    return offset
+
+
+cdef void lay_out_forward(Net* net, Index rows, Index targets) noexcept nogil:
+    """Place a forward pass on up to `rows` rows. Stages take turns in two areas, to stay in cache."""
+    cdef Index widest[2]
+    cdef Index panels[2]
+    cdef Index matrices[2]
+    cdef Index stride = round_up(rows, LANES), width
+    cdef int s
+    widest[0] = widest[1] = net.space = 0
+    for s in range(net.stages[1].core == SPARSE, net.last + 1):
+        widest[s % 2] = max(widest[s % 2], net.stages[s].outputs)
+    for s in range(2):
+        panels[s] = claim(&net.space, widest[s] * stride)
+        matrices[s] = claim(&net.space, (round_up(widest[s], LINE) + LINE) * rows)
+    net.spare = claim(&net.space, targets * stride)
+    net.lowest = net.last + 1
+    for s in range(net.last + 1):
+        width = net.stages[s].outputs
+        net.places[s] = Place(
+            output=panels[s % 2], delta=ABSENT, slope=ABSENT, kept=ABSENT, rows=matrices[s % 2],
+            row_stride=padded(width), wants_rows=False, learns=False, gate=KEEP,
+        )
+
+
+cdef void lay_out_backward(Net* net, Index rows, Index targets) noexcept nogil:
+    """Place both passes on up to `rows` rows. Needs `net.lowest` and each place's `learns`."""
+    cdef Index stride = round_up(rows, LANES), widest = 0, panel
+    cdef const Stage* stage
+    cdef Place* place
+    cdef bint feeds_dense
+    cdef int s
+    net.space = 0
+    for s in range(net.stages[1].core == SPARSE, net.last + 1):
+        stage, place = &net.stages[s], &net.places[s]
+        feeds_dense = s < net.last and stage[1].core == DENSE
+        panel = stage.outputs * stride
+        widest = max(widest, padded(stage.outputs))
+        place.output = place.delta = claim(&net.space, panel)
+        place.row_stride = padded(stage.outputs)
+        place.rows = claim(&net.space, place.row_stride * rows)
+        place.wants_rows = feeds_dense and place[1].learns
+        place.slope, place.kept, place.gate = ABSENT, ABSENT, KEEP
+        if s < net.lowest:
+            continue
+        if stage.core == LAYER_NORM:
+            place.kept = claim(&net.space, panel + stride)
+        elif stage.core == SPARSE:
+            place.kept = claim(&net.space, place.row_stride * rows)
+        if stage.activation == RELU and feeds_dense and not drops(net, stage):
+            place.gate = MASK
+            if stage[1].outputs > tuning.depth_block:  # partial sums would overwrite the mask
+                place.delta = claim(&net.space, panel)
+        elif stage.activation != NO_ACTIVATION or drops(net, stage):
+            place.gate, place.slope = SCALE, claim(&net.space, panel)
+    net.spare = claim(&net.space, max(targets * stride, widest * LANES))
+
+
+cdef inline bint drops(const Net* net, const Stage* stage) noexcept nogil:
+    return net.dropping and stage.drop_rate > 0
+
+
+cdef inline real* at(const Chunk* chunk, Index panel, Index unit) noexcept nogil:
+    return chunk.space + panel + unit * chunk.stride
+
+
+cdef inline void to_panel(const Chunk* chunk, const real* rows, Index stride, Index panel, Span units) noexcept nogil:
+    transpose(
+        rows + units.start, stride, at(chunk, panel, units.start), chunk.stride, chunk.rows, units.stop - units.start
+    )
+
+
+cdef inline void to_rows(const Chunk* chunk, Index panel, real* rows, Index stride, Span units) noexcept nogil:
+    transpose(
+        at(chunk, panel, units.start), chunk.stride, rows + units.start, stride, units.stop - units.start, chunk.rows
+    )

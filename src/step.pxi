@@ -1,0 +1,247 @@
+# Training steps: many of them inside one team of threads, with no allocation.
+#
+# A batch is worked off in rounds, so that memory stays bounded and Ctrl-C is heard, in one of two
+# ways. Both fix the order of every sum beforehand.
+#
+# Shared: the team runs the round's chunks forward and back. Then it splits the pieces, and each
+# piece's gradient is summed over the round and applied while it is still in L1.
+#
+# Slabs, for small networks, whose gradient is cheaper to send between cores than their activations:
+# the round is cut into slabs of rows, and one thread takes a slab all the way to a gradient of its
+# own. Then the team splits the pieces, adds up the slabs and updates.
+
+cdef enum:
+    MAX_SLABS = 64
+    SLOT = 16  # doubles between sums that different threads write
+
+cdef struct Training:
+    Net net
+    Data data
+    Loss loss
+    Rule rule
+    bint updating  # otherwise one batch's gradient is left in `gradients`
+    bint measuring  # whether the gradient's norm is needed before the update
+    Index batch, round_rows
+    Index slabs  # 0 for shared rounds
+    Cut cut
+    double scale  # of the gradient, or 0 for the mean over the batch
+    int64_t first_step  # the network's count of steps, for dropout
+    int64_t first_count  # the optimizer's
+    const double* rates  # for each step
+    double* losses  # for each step
+    double* norms  # for each stage, summed over the steps; or NULL
+    real* input_gradient  # or NULL
+    real* space
+    real* gradients  # one for each slab, `gradient_jump` apart
+    Index gradient_jump
+    real* piece_space  # for each thread
+    double* sums  # of the losses of each chunk or slab
+    double* penalties  # of each piece
+    double* squares  # of each piece's gradient
+    Index cursor  # the next row
+    Index slice_rows  # after so many, look at the clock
+    bint diverged
+    int64_t padding[8]
+    bint pause  # written by the first thread before a round's last barrier
+
+cdef struct Position:
+    Index step, batch_rows
+    Chunk rows  # the round as one piece
+    bint opens, closes  # its batch
+
+
+cdef inline Position position_at(const Training* job, Index cursor) noexcept nogil:
+    cdef Index step = cursor // job.batch
+    cdef Index batch_row = cursor - step * job.batch
+    cdef Index batch_rows = min(job.batch, job.data.count - step * job.batch)
+    cdef Index rows = batch_rows - batch_row
+    if rows > job.round_rows:
+        rows = round_up(ceil_div(rows, ceil_div(rows, job.round_rows)), LANES)
+    return Position(
+        step, batch_rows, Chunk(job.space, cursor, rows, 0, batch_row, job.first_step + step),
+        batch_row == 0, batch_row + rows == batch_rows,
+    )
+
+
+cdef void both_passes(Training* job, const Position* now, const Crew* crew, double* sums) noexcept nogil:
+    """Leave the crew's deltas ready, and add each chunk's loss to its slot of `sums`."""
+    cdef const Net* net = &job.net
+    cdef const Stage* top = &net.stages[net.last]
+    # A dense layer's gradients do not depend on its own output.
+    cdef bint skip_top = job.loss.code == GIVEN and top.core == DENSE and net.places[net.last].gate == KEEP
+    cdef Span mine = share(crew.count, crew.part, crew.parts, 1), units
+    cdef const Chunk* chunk
+    cdef Index c, inputs = net.stages[0].outputs
+    forward(net, net.last - skip_top, &job.data, crew, False)
+    for c in range(mine.start, mine.stop):
+        sums[c * SLOT] += score_chunk(net, &job.loss, &job.data, &crew.chunks[c], job.scale or 1.0 / now.batch_rows)
+    backward(net, crew)
+    if job.input_gradient != NULL:
+        units = my_share(crew, inputs)
+        for c in range(crew.count):
+            chunk = &crew.chunks[c]
+            to_rows(chunk, net.places[0].delta, job.input_gradient + chunk.first * inputs, inputs, units)
+
+
+cdef void slab_gradient(Training* job, const Position* now, Index slab, int rank) noexcept nogil:
+    cdef Span rows = share(now.rows.rows, slab, job.slabs, LANES)
+    cdef Index total = rows.stop - rows.start, count = ceil_div(total, CHUNK_ROWS), c
+    cdef real* gradient = job.gradients + slab * job.gradient_jump
+    cdef Chunk chunk = now.rows
+    cdef Crew crew = alone(&chunk)
+    cdef Round round = Round(&chunk, &chunk.rows, 1, 0)
+    cdef Span part
+    cdef Piece tensor
+    cdef int s, bias
+    if now.opens and count == 0:
+        memset(gradient, 0, job.gradient_jump * sizeof(real))
+    chunk.space += rank * job.net.space
+    for c in range(count):
+        part = share(total, c, count, LANES)
+        chunk.rows = round.rows = part.stop - part.start
+        chunk.stride = round_up(chunk.rows, LANES)
+        chunk.first = now.rows.first + rows.start + part.start
+        chunk.batch_row = now.rows.batch_row + rows.start + part.start
+        prefetch_rows(&job.data, chunk.first + (now.rows.rows if count == 1 else chunk.rows), chunk.rows)
+        both_passes(job, now, &crew, job.sums + slab * SLOT)
+        for s in range(1, job.net.last + 1):
+            for bias in range(2 * job.net.places[s].learns):
+                tensor = whole_tensor(&job.net.stages[s], s, bias)
+                piece_gradient(
+                    &job.net, &job.data, &tensor, &round, gradient + tensor.offset, tensor.stride,
+                    c > 0 or not now.opens,
+                )
+
+
+cdef void shared_round(
+    Training* job, const Position* now, Member* member, Span mine, const Stride* stride
+) noexcept nogil:
+    """Sum the round's gradient into `gradients`, or, given a stride, apply it at once."""
+    cdef Chunk chunks[MAX_CHUNKS]
+    cdef Index depths[MAX_CHUNKS]
+    cdef Index count = cut_chunks(chunks, depths, now.rows, job.net.space)
+    cdef Round round = Round(&chunks[0], &depths[0], count, now.rows.rows)
+    cdef Crew crew = join_crew(chunks, round.count, member)
+    cdef real* near = job.piece_space + member.rank * round_up(job.cut.largest, LINE)
+    cdef const Piece* piece
+    cdef Index i
+    both_passes(job, now, &crew, job.sums + (crew.chunks - chunks) * SLOT)
+    barrier(member)
+    for i in range(mine.start, mine.stop):
+        piece = &job.cut.pieces[i]
+        if stride == NULL:
+            piece_gradient(
+                &job.net, &job.data, piece, &round, job.gradients + piece.offset, piece.stride, not now.opens
+            )
+        else:
+            piece_gradient(&job.net, &job.data, piece, &round, near, piece.columns, False)
+            job.penalties[i] = update_piece(&job.rule, stride, piece, Gradient(near, 1, 0), piece.columns)
+
+
+cdef double gradient_norm(Training* job, bint record) noexcept nogil:
+    cdef double total = 0, stage = 0
+    cdef Index i
+    for i in range(job.cut.count):
+        stage += job.squares[i]
+        if i + 1 == job.cut.count or job.cut.pieces[i + 1].stage != job.cut.pieces[i].stage:
+            if record:
+                job.norms[job.cut.pieces[i].stage] += math.sqrt(stage)
+            total, stage = total + stage, 0
+    return math.sqrt(total)
+
+
+cdef void close_batch(Training* job, Member* member, Span mine, Stride stride) noexcept nogil:
+    """Add up the slabs, clip and update, as far as each is asked for."""
+    cdef Index slabs = max(job.slabs, 1), i
+    cdef const Piece* piece
+    cdef double norm
+    if job.measuring or (slabs > 1 and not job.updating):
+        for i in range(mine.start, mine.stop):
+            job.squares[i] = add_up_piece(&job.cut.pieces[i], job.gradients, slabs, job.gradient_jump)
+        slabs = 1
+    if job.measuring:
+        barrier(member)
+        norm = gradient_norm(job, member.rank == 0 and job.norms != NULL)
+        if 0 < job.rule.clip_norm < norm:
+            stride.scale = job.rule.clip_norm / norm
+    if job.updating:
+        for i in range(mine.start, mine.stop):
+            piece = &job.cut.pieces[i]
+            job.penalties[i] = update_piece(
+                &job.rule, &stride, piece, Gradient(job.gradients + piece.offset, slabs, job.gradient_jump),
+                piece.stride,
+            )
+
+
+cdef inline double drain(double* values, Index count, Index step) noexcept nogil:
+    cdef double total = 0
+    cdef Index i
+    for i in range(count):
+        total += values[i * step]
+        values[i * step] = 0
+    return total
+
+
+cdef inline Index sum_count(const Training* job) noexcept nogil:
+    return job.slabs or ceil_div(job.round_rows, CHUNK_ROWS)
+
+
+cdef inline bint applies_at_once(const Training* job) noexcept nogil:
+    return job.updating and not job.measuring and not job.slabs and job.batch <= job.round_rows
+
+
+cdef void train_share(void* pointer, Member* member) noexcept nogil:
+    """Work from the cursor on, until the end, a loss that is not finite, or a time to hear Ctrl-C."""
+    cdef Training* job = <Training*>pointer
+    cdef Span mine = my_pieces(&job.cut, member)
+    cdef Span slabs = share(job.slabs, member.rank, member.size, 1)
+    cdef Index cursor = job.cursor, next_look = cursor + job.slice_rows, slab
+    cdef int64_t deadline = nanoseconds() + 20 * MILLISECOND
+    cdef bint at_once = applies_at_once(job), penalised = job.updating and (job.rule.l1 != 0 or job.rule.l2 != 0)
+    cdef bint leader = member.rank == 0, pause = False
+    cdef Stride stride = Stride(0, 0, 0, 1)
+    cdef Position now
+    while not pause:
+        now = position_at(job, cursor)
+        cursor += now.rows.rows
+        if job.updating and now.closes:
+            stride = stride_at(&job.rule, job.rates[now.step], job.first_count + now.step + 1)
+        if job.slabs:
+            for slab in range(slabs.start, slabs.stop):
+                slab_gradient(job, &now, slab, member.rank)
+            barrier(member)
+        else:
+            shared_round(job, &now, member, mine, &stride if at_once else NULL)
+        if now.closes and not at_once:
+            close_batch(job, member, mine, stride)
+        if leader:
+            if now.closes:
+                job.losses[now.step] = drain(job.sums, sum_count(job), SLOT) / now.batch_rows
+                pause = not math.isfinite(job.losses[now.step])
+            if member.size > 1 or cursor >= next_look:
+                pause, next_look = pause or nanoseconds() > deadline, cursor + job.slice_rows
+            if pause or cursor == job.data.count:
+                job.pause = True
+        barrier(member)
+        pause = job.pause
+        if leader and now.closes and penalised:
+            job.losses[now.step] += drain(job.penalties, job.cut.count, 1)
+    if leader:
+        job.cursor, job.diverged = cursor, now.closes and not math.isfinite(job.losses[now.step])
+
+
+cdef void plan_rounds(Training* job, Index parameters, double row_work) noexcept nogil:
+    """Choose between slabs and shared rounds, from the network and the batch size alone."""
+    cdef Index vectors = ceil_div(job.batch, LANES)
+    job.slabs, job.round_rows = 0, min(job.batch, tuning.round_rows)
+    if parameters > tuning.slab_parameters or job.net.stages[1].core == SPARSE or job.batch < 2 * LINE:
+        return
+    job.slabs = 1
+    # A slab of less than a chunk is slower, so only the first split goes below that.
+    while (
+        job.slabs < MAX_SLABS
+        and 2 * job.slabs * tuning.slab_work <= row_work * vectors * LANES
+        and (job.slabs == 1 or 2 * job.slabs * CHUNK_ROWS <= job.batch)
+    ):
+        job.slabs *= 2
+    job.round_rows = min(job.batch, job.slabs * tuning.round_rows)

@@ -1,0 +1,136 @@
+# The register tile behind all three matrix products of a dense layer.
+#
+#     c[i][j] = finish(bias[i] + sum over k of a[i][k] * b[k][j]  (+ c[i][j]))
+#
+# `a` is broadcast one value at a time, so it may have any strides. `b` is loaded as whole vectors,
+# so its rows must be readable up to the next multiple of LANES. Nothing is written outside `c`.
+# Each sum runs over k in order, so no result depends on how the product is cut into tiles.
+
+cdef enum:
+    TILE_ROWS = 8  # at most: more would run out of address registers
+
+cdef enum Finish:
+    KEEP
+    RECTIFY  # max(value, 0)
+    MASK  # value where gate > 0, else 0
+    SCALE  # value * gate
+
+cdef struct Product:
+    Index rows, columns  # of c
+    const real* a
+    Index a_row, a_step  # strides along i and along k
+    const real* b
+    Index b_step
+    real* c
+    Index c_row
+    # k runs through `segments` runs of `depths[s]` terms; a and b move on by `jump` for each.
+    const Index* depths
+    Index segments, jump
+    const real* bias  # or NULL
+    bint accumulate
+    Finish finish
+    const real* gate  # laid out like c
+    Index ahead, ahead_step  # where, from the tile's first a, to prefetch at each k
+
+
+cdef inline void tile(const Product* p, Index row, Index column, int tail, int height, int width) noexcept nogil:
+    """`height` rows by `width` vectors, both literal; the last vector has `tail` lanes."""
+    cdef vec sums[TILE_ROWS][TILE_VECTORS]
+    cdef vec loaded[TILE_VECTORS]
+    cdef vec factor
+    # Locals, since vector stores could alias the fields.
+    cdef Index a_row = p.a_row, a_step = p.a_step, b_step = p.b_step, c_row = p.c_row
+    cdef Index ahead_step = p.ahead_step, segment, _k
+    cdef const real* a
+    cdef const real* b
+    cdef const real* ahead
+    cdef const real* gate
+    cdef real* c = p.c + row * c_row + column
+    cdef int i, j
+
+    for i in range(height):
+        factor = zero()
+        if p.bias != NULL:
+            factor = splat(p.bias[row + i])
+        for j in range(width):
+            sums[i][j] = factor
+
+    for segment in range(p.segments):
+        a = p.a + segment * p.jump + row * a_row
+        b = p.b + segment * p.jump + column
+        ahead = a + p.ahead
+        for _k in range(p.depths[segment]):
+            prefetch(ahead)
+            for j in range(width):
+                loaded[j] = load(b + j * LANES)
+            for i in range(height):
+                factor = splat(a[i * a_row])
+                for j in range(width):
+                    sums[i][j] = fused(factor, loaded[j], sums[i][j])
+            a += a_step
+            b += b_step
+            ahead += ahead_step
+
+    if p.accumulate:
+        for i in range(height):
+            for j in range(width):
+                sums[i][j] += load_up_to(c + i * c_row + j * LANES, tail if j == width - 1 else LANES)
+    if p.finish == RECTIFY:
+        for i in range(height):
+            for j in range(width):
+                sums[i][j] = at_least(sums[i][j], zero())
+    elif p.finish == MASK:
+        gate = p.gate + row * c_row + column
+        for i in range(height):
+            for j in range(width):
+                sums[i][j] = if_less(zero(), load(gate + i * c_row + j * LANES), sums[i][j], zero())
+    elif p.finish == SCALE:
+        gate = p.gate + row * c_row + column
+        for i in range(height):
+            for j in range(width):
+                sums[i][j] *= load(gate + i * c_row + j * LANES)
+    for i in range(height):
+        for j in range(width):
+            store_up_to(c + i * c_row + j * LANES, sums[i][j], tail if j == width - 1 else LANES)
+
+
+cdef inline int tile_height(int width) noexcept nogil:
+    """The most rows whose sums fit the registers, beside `width` vectors of b and one of a."""
+    return min(<int>TILE_ROWS, (REGISTERS - width - 1) // width)
+
+
+cdef inline void tile_column(const Product* p, Span rows, Index column, int tail, int width) noexcept nogil:
+    """Cover `rows` with tiles. The last ones are evened out, since a low tile is slow."""
+    cdef int height = tile_height(width)
+    cdef Index row = rows.start, left
+    while row < rows.stop:
+        left = rows.stop - row
+        if left == height or left > height + 2:
+            tile(p, row, column, tail, height, width)
+            row += height
+        elif left == 4 or left > 6:
+            tile(p, row, column, tail, 4, width)
+            row += 4
+        elif left >= 3:
+            tile(p, row, column, tail, 3, width)
+            row += 3
+        elif left == 2:
+            tile(p, row, column, tail, 2, width)
+            row += 2
+        else:
+            tile(p, row, column, tail, 1, width)
+            row += 1
+
+
+cdef void strip(const Product* p, Span rows, Index column, Index columns) noexcept nogil:
+    """Some rows of up to TILE_VECTORS vectors of c."""
+    cdef Index width = ceil_div(columns, LANES)
+    cdef int tail = <int>(columns - (width - 1) * LANES)
+    if width == 1:
+        tile_column(p, rows, column, tail, 1)
+    elif TILE_VECTORS > 2 and width == 2:
+        tile_column(p, rows, column, tail, 2)
+    elif TILE_VECTORS > 3 and width == 3:
+        tile_column(p, rows, column, tail, 3)
+    else:
+        tile_column(p, rows, column, tail, TILE_VECTORS)

@@ -1,0 +1,42 @@
+# Block sizes and thresholds. Tests shrink them, to reach every edge with small arrays.
+#
+# Work is counted in slots: the time of one vector multiply-add.
+
+cdef enum:
+    CHUNK_ROWS = 64  # rows that pass through the layers together
+    UPDATE_WORK = 24  # slots to update one vector of parameters
+
+cdef struct Tuning:
+    Index depth_block  # terms summed at a time, so that the vector operand stays in L2
+    Index height_bytes  # of the broadcast operand that is reused from L1
+    Index round_rows  # rows whose activations are kept for one weight-gradient product
+    Index rows_bytes  # of a layer's input that a weight-gradient piece reuses from L2
+    Index piece_size  # parameters in a piece, at least
+    Index slab_parameters  # networks up to this size give each slab of rows its own gradient
+    Index slab_work  # slots that justify a slab
+    Index thread_work  # slots between barriers that justify a thread
+    Index shared_work  # slots that a stage must give each thread to pay for a barrier of its own
+    Index slice_work  # slots that a thread is given between checks for Ctrl-C
+    bint adaptive  # whether to use fewer threads while the cores are busy
+
+cdef Tuning tuning = Tuning(
+    depth_block=32768 // REAL_BITS,
+    height_bytes=16384,
+    round_rows=512,
+    rows_bytes=420_000,
+    piece_size=1024,
+    slab_parameters=50_000,
+    slab_work=20_000,
+    thread_work=12_000,
+    shared_work=4_000,
+    slice_work=60_000_000,
+    adaptive=True,
+)
+
+
+def retune(**changes):
+    """Change some settings, and return all as they were."""
+    global tuning
+    cdef dict before = tuning
+    tuning = before | changes
+    return before

@@ -1,0 +1,32 @@
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+
+import mlp_fast
+from mlp_fast import native
+
+settings.register_profile(
+    "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(params=[mlp_fast, mlp_fast.reference], ids=["compiled", "reference"])
+def nn(request):
+    return request.param
+
+
+@pytest.fixture(params=["float32", "float64"])
+def dtype(request):
+    return np.dtype(request.param)
+
+
+@pytest.fixture(params=native.AVAILABLE)
+def isa(request, monkeypatch):
+    monkeypatch.setattr(native, "ISA", request.param)
+    return request.param
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)

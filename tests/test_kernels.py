@@ -1,0 +1,229 @@
+"""Every instruction set and dtype, around every tile and block edge."""
+
+import ctypes
+import itertools
+import mmap
+
+import numpy as np
+import pytest
+from helpers import LOSSES, OPTIMIZERS, PLANS, assert_close, targets_for, tuned
+from scipy import sparse
+
+import mlp_fast
+from mlp_fast import native, reference
+from mlp_fast.engines import stages
+from mlp_fast.layers.activations import ACTIVATIONS
+
+pytestmark = [pytest.mark.usefixtures("isa"), pytest.mark.filterwarnings("ignore::mlp_fast.FitWarning")]
+
+EDGES = [
+    1,
+    2,
+    3,
+    4,
+    5,
+    6,
+    7,
+    8,
+    9,
+    10,
+    11,
+    15,
+    16,
+    17,
+    23,
+    24,
+    25,
+    31,
+    32,
+    33,
+    47,
+    48,
+    49,
+    63,
+    64,
+    65,
+    80,
+    97,
+    129,
+    200,
+]
+MARK = 12345.0
+
+
+@pytest.fixture(params=PLANS)
+def plan(request, isa, dtype):
+    with tuned(dtype, **PLANS[request.param]):
+        yield
+
+
+def fenced(array, at_end):
+    """A copy that touches an unreadable page, so that a stray read is a crash."""
+    page = mmap.PAGESIZE
+    size = -(-array.nbytes // page) * page
+    whole = np.frombuffer(mmap.mmap(-1, size + 2 * page), np.uint8)
+    for offset in (0, size + page):
+        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(whole.ctypes.data + offset), ctypes.c_size_t(page), 0) == 0
+    start = page + (size - array.nbytes) * at_end
+    copy = whole[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy
+
+
+def with_margins(size, dtype):
+    whole = np.full(size + 64, MARK, dtype)
+    return whole, whole[32:-32]
+
+
+def poison(model):
+    """Scratch memory may hold anything between calls."""
+    for scratch in model.spare:
+        scratch.block[:] = np.nan
+
+
+def edge_shapes():
+    rng = np.random.default_rng(0)
+    for axis, size, _ in itertools.product(range(3), EDGES, range(2)):
+        shape = rng.choice(EDGES, 3).tolist()
+        shape[axis] = size
+        yield shape
+
+
+@pytest.mark.usefixtures("plan")
+def test_the_three_products_are_exact_on_small_integers(dtype, rng):
+    for number, (rows, inputs, outputs) in enumerate(edge_shapes()):
+        x, dy, weight, bias = (
+            rng.integers(-3, 4, shape) for shape in [(rows, inputs), (rows, outputs), (outputs, inputs), outputs]
+        )
+        size = weight.size + outputs
+        parameters = fenced(np.concatenate([weight.ravel(), bias, np.full(16, np.nan)]).astype(dtype), True)
+        described = stages.describe([reference.Dense(inputs, outputs)], [inputs, outputs], [0])[0]
+        model = native.kernels(dtype).Model(described, parameters, size)
+        model.threads = 1 + number % 3
+        examples = (fenced(x.astype(dtype), number % 2), fenced(dy.astype(dtype), number % 2), None, None)
+        (gradient_margins, gradient), (dx_margins, dx) = with_margins(size, dtype), with_margins(x.size, dtype)
+        for _ in range(2):
+            poison(model)
+            model.gradient(examples, stages.given_gradient(outputs, dtype), [True], gradient, dx, None)
+        poison(model)
+        np.testing.assert_array_equal(model.predict(examples[0]), x @ weight.T + bias)
+        np.testing.assert_array_equal(dx.reshape(x.shape), dy @ weight)
+        np.testing.assert_array_equal(gradient, np.concatenate([(dy.T @ x).ravel(), dy.sum(axis=0)]))
+        for margins in (gradient_margins, dx_margins):
+            assert (margins[:32] == MARK).all()
+            assert (margins[-32:] == MARK).all()
+
+
+def mixed_layers(nn):
+    return [
+        nn.Dropout(0.1), nn.Dense(19, 70), nn.ReLU(), nn.Dense(70, 33), nn.LayerNorm(33), nn.GELU(), nn.Dropout(0.3),
+        nn.Dense(33, 40), nn.ReLU(), nn.Tanh(), nn.Dense(40, 17), nn.ReLU(), nn.Dropout(0.2), nn.Dense(17, 6), nn.SiLU(),
+    ]  # fmt: skip
+
+
+def pair(layers, loss, dtype, **options):
+    return [nn.Network(layers(nn), loss, dtype=dtype, seed=1, **options) for nn in (mlp_fast, reference)]
+
+
+@pytest.mark.usefixtures("plan")
+@pytest.mark.parametrize("rows", [1, 2, 7, 17, 64, 65, 200, 300])
+def test_passes_match_the_reference(dtype, rng, rows):
+    fast, plain = pair(mixed_layers, "cross_entropy", dtype)
+    x, y = fenced(rng.normal(size=(rows, 19)).astype(dtype), True), rng.integers(6, size=rows)
+    fast.loss_and_gradient(x, y)
+    for call in (
+        lambda net: net.forward(x),
+        lambda net: net.predict_proba(x),
+        lambda net: net.predict(x),
+        lambda net: net.evaluate(x, y),
+        lambda net: net.loss_and_gradient(x, y)[1],
+        lambda net: net.input_gradient(x, y),
+    ):
+        poison(fast._engine.model)
+        assert_close(call(fast), call(plain), dtype)
+
+
+@pytest.mark.usefixtures("plan")
+@pytest.mark.parametrize("batch", [1, 5, 32, 100, None])
+@pytest.mark.parametrize("clip_norm", [None, 0.5])
+def test_training_tracks_the_reference_with_the_same_bits_for_any_team(dtype, rng, batch, clip_norm):
+    rows = 230 if batch is None or batch > 5 else 13
+    x, y, weights = rng.normal(size=(rows, 19)), rng.integers(6, size=rows), rng.random(rows)
+
+    def train(nn, threads):
+        net = nn.Network(mixed_layers(nn), "cross_entropy", dtype=dtype, seed=1, n_threads=threads)
+        optimizer = OPTIMIZERS["momentum"](l2=0.01, clip_norm=clip_norm)
+        history = net.fit(x, y, optimizer=optimizer, epochs=2, batch_size=batch, sample_weight=weights)
+        return np.concatenate([net.get_parameters(), history.loss, net.forward(x).ravel(), [net.evaluate(x, y)]])
+
+    serial = train(mlp_fast, 1)
+    assert_close(serial, train(reference, 1), dtype, slack=10)
+    for threads in (2, 3, 8):
+        np.testing.assert_array_equal(train(mlp_fast, threads), serial)
+
+
+@pytest.mark.parametrize("name", LOSSES)
+def test_losses_match_the_reference(dtype, rng, name):
+    fast, plain = pair(lambda nn: [nn.Dense(4, 6)], LOSSES[name], dtype)
+    x, y, weights = rng.normal(size=(75, 4)), targets_for(name, rng, 75), rng.random(75)
+    for found, expected in zip(
+        *(net.loss_and_gradient(x, y, sample_weight=weights) for net in (fast, plain)), strict=True
+    ):
+        assert_close(found, expected, dtype)
+    assert_close(fast.predict(x), plain.predict(x), dtype)
+
+
+@pytest.mark.parametrize("name", ACTIVATIONS)
+@pytest.mark.parametrize("rows", [1, 40])
+def test_activations_match_the_reference(dtype, rng, name, rows):
+    fast, plain = (nn.Network.from_sizes([30, 35, 21, 2], name, dtype=dtype, seed=0) for nn in (mlp_fast, reference))
+    x, y = 2 * rng.normal(size=(rows, 30)), rng.normal(size=(rows, 2))
+    assert_close(fast.forward(x), plain.forward(x), dtype)
+    assert_close(fast.loss_and_gradient(x, y)[1], plain.loss_and_gradient(x, y)[1], dtype)
+
+
+@pytest.mark.parametrize("name", OPTIMIZERS)
+@pytest.mark.parametrize("extras", [{}, {"l1": 0.01, "l2": 0.1, "weight_decay": 0.1}], ids=["bare", "penalised"])
+def test_optimizers_match_the_reference(dtype, rng, name, extras):
+    x, y = rng.normal(size=(90, 7)), rng.normal(size=(90, 3))
+    nets = [nn.Network.from_sizes([7, 21, 3], "tanh", dtype=dtype, seed=0) for nn in (mlp_fast, reference)]
+    losses = [net.fit(x, y, optimizer=OPTIMIZERS[name](**extras), epochs=3, batch_size=40).loss for net in nets]
+    assert_close(*losses, dtype)
+    assert_close(*(net.get_parameters() for net in nets), dtype)
+
+
+@pytest.mark.usefixtures("plan")
+@pytest.mark.parametrize("hidden", [[], [3], [37], [150, 9]])
+def test_sparse_rows_give_what_their_dense_copy_gives(dtype, rng, hidden):
+    x, y = sparse.random_array((150, 300), density=0.03, format="csr", rng=rng), rng.integers(4, size=150)
+
+    def results(rows, threads):
+        net = mlp_fast.Network.from_sizes(
+            [300, *hidden, 4], loss="cross_entropy", dtype=dtype, seed=0, n_threads=threads
+        )
+        net.fit(rows, y, optimizer=OPTIMIZERS["adam"](l2=0.01), epochs=2, batch_size=70, validation=0.1)
+        net.fit(rows, y, epochs=1, batch_size=None)
+        parts = net.get_parameters(), net.loss_and_gradient(rows, y)[1], net.forward(rows), net.forward(rows[:1])
+        return np.concatenate([part.ravel() for part in parts])
+
+    serial = results(x, 1)
+    assert_close(serial, results(x.toarray(), 1), dtype, slack=10)
+    np.testing.assert_array_equal(results(x, 3), serial)
+
+
+@pytest.mark.parametrize("size", [0, 1, 15, 16, 17, 100])
+def test_a_lone_activation_stays_inside_its_arrays(dtype, rng, size):
+    x = fenced(rng.normal(size=size).astype(dtype), True)
+    (value_margins, values), (slope_margins, slopes) = with_margins(size, dtype), with_margins(size, dtype)
+    with tuned(dtype, **PLANS["shared"]):
+        native.kernels(dtype).activate_array("tanh", 0, x, values, slopes, 3)
+    assert_close(values, np.tanh(x), dtype)
+    assert_close(slopes, 1 - np.tanh(x) ** 2, dtype)
+    assert (value_margins == MARK).sum() == (slope_margins == MARK).sum() == 64
+
+
+def test_dropout_masks_are_those_of_the_reference(dtype):
+    ones = np.ones((150, 37), dtype)
+    fast, plain = mlp_fast.Dropout(0.3, seed=2**40 + 5), reference.Dropout(0.3, seed=2**40 + 5)
+    for _ in range(3):
+        np.testing.assert_array_equal(fast.forward(ones, training=True), plain.forward(ones, training=True))

@@ -101,7 +101,7 @@ class Reader(NamedTuple):
 
     def warn_of_offsets(self, x: Any) -> None:
         """A cast to float32 wipes out small differences between large numbers, such as timestamps."""
-        if self.dtype == np.float64 or not isinstance(x, np.ndarray) or x.dtype == np.float32 or x.ndim != 2:
+        if not isinstance(x, np.ndarray) or x.ndim != 2 or np.can_cast(x.dtype, self.dtype):
             return
         sample = x[:: max(1, len(x) // 64)]
         if np.abs(sample).max() > 1e6:

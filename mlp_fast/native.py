@@ -46,6 +46,7 @@ def _after_fork() -> None:
 
 
 os.register_at_fork(after_in_child=_after_fork)
+kernels(np.float32)  # loads OpenMP now: threadpoolctl can only limit a library that is loaded
 
 
 def info() -> dict[str, Any]:

@@ -6,12 +6,14 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import mlp_fast
 from mlp_fast import native, reference
 
 ROOT = Path(__file__).parent.parent
 BOTH = (mlp_fast, reference)
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 # Settings that send small arrays down every path of the kernels.
 EAGER_THREADS = {"thread_work": 1, "adaptive": False}

@@ -9,7 +9,7 @@ from mlp_fast.layers.activations import ACTIVATIONS
 
 torch = pytest.importorskip("torch")
 F = torch.nn.functional
-pytestmark = pytest.mark.filterwarnings("ignore::mlp_fast.FitWarning")
+pytestmark = [pytest.mark.pytorch, pytest.mark.filterwarnings("ignore::mlp_fast.FitWarning")]
 
 
 class Sine(torch.nn.Module):

@@ -1,0 +1,104 @@
+"""The work that every contender is given."""
+
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from mlp_fast.layers.activations import ACTIVATIONS
+from mlp_fast.losses import LOSSES
+
+
+@dataclass(frozen=True)
+class Case:
+    """Training with Adam, ReLU and cross-entropy, reshuffled each epoch, but for one `feature`."""
+
+    name: str
+    sizes: tuple[int, ...]
+    batch: int
+    steps: int  # in an epoch
+    epochs: int = 1  # in a timed call
+    dtype: str = "float32"
+    feature: str = ""
+
+    @property
+    def rows(self) -> int:
+        return self.batch * self.steps
+
+    @property
+    def loss(self) -> str:
+        return self.feature if self.feature in LOSSES else "mse" if self.feature == "custom loss" else "cross_entropy"
+
+    def flops(self, training: bool) -> int:
+        """Of the matrix products for one batch. The first layer needs no input gradient."""
+        products = [inputs * outputs for inputs, outputs in pairwise(self.sizes)]
+        return 2 * self.batch * (3 * sum(products) - products[0] if training else sum(products))
+
+    def data(self) -> tuple[Any, Any]:
+        """Inputs, and targets that a random linear map makes learnable."""
+        rng = np.random.default_rng(0)
+        shape, outputs = (self.rows, self.sizes[0]), self.sizes[-1]
+        if self.feature == "sparse":
+            x = sparse.random_array(shape, density=50 / shape[1], format="csr", dtype=self.dtype, rng=rng)
+        else:
+            x = rng.standard_normal(shape, self.dtype)
+        signal = x @ rng.standard_normal((shape[1], outputs), self.dtype)
+        signal /= signal.std()
+        if self.loss == "cross_entropy":
+            return x, np.where(np.arange(self.rows) < outputs, np.arange(self.rows), signal.argmax(axis=1))
+        targets = {
+            "binary_cross_entropy": signal > 0,
+            "poisson": np.round(np.exp(signal / 2)),
+            "gaussian": signal[:, : outputs // 2],
+            "quantile": signal[:, : outputs // 2],
+        }
+        return x, np.ascontiguousarray(targets.get(self.loss, signal), self.dtype)
+
+
+HEADLINE = [
+    Case("tiny", (16, 32, 32, 2), 32, 256, epochs=8),
+    Case("default", (54, 100, 7), 200, 80, epochs=6),
+    Case("tabular", (54, 128, 128, 7), 128, 128, epochs=3),
+    Case("image", (784, 256, 128, 10), 128, 128),
+    Case("wide", (1024, 1024, 1024, 10), 512, 16),
+]
+
+OTHERS = [
+    Case("narrow", (9, 50, 21, 3), 50, 200, epochs=5),
+    Case("deep", (30, 64, 64, 64, 64, 64, 5), 64, 150, epochs=2),
+    Case("odd", (203, 311, 77, 26), 250, 60, epochs=2),
+    Case("text", (3000, 96, 20), 64, 100),
+    Case("large batch", (100, 500, 300, 12), 2000, 8, epochs=2),
+]
+
+FEATURES = [
+    "plain",
+    *(name for name in ACTIVATIONS if name != "relu"),
+    *(name for name in LOSSES if name != "cross_entropy"),
+    *("label smoothing", "sample weights", "class weights"),
+    *("sgd", "nesterov", "rmsprop", "adamw", "penalties", "clipping", "schedule"),
+    *("dropout", "layer norm", "batch norm", "frozen", "validation", "gradient norms"),
+    *("memory map", "iterable", "sparse", "input gradient", "hidden activations"),
+    *("custom layer", "custom loss", "custom optimizer"),
+]
+
+
+def _with_feature(case: Case, feature: str) -> Case:
+    sizes = case.sizes
+    if feature in ("gaussian", "quantile"):
+        sizes = (*sizes[:-1], sizes[-1] + sizes[-1] % 2)
+    if feature == "sparse":
+        sizes = (20 * sizes[0], *sizes[1:])
+    return replace(case, sizes=sizes, feature=feature, steps=64, epochs=case.epochs + 1)
+
+
+FEATURE_CASES = [_with_feature(case, feature) for feature in FEATURES for case in HEADLINE[2:4]]
+
+# For serving, `batch` rows go through `epochs` calls.
+SERVING_CASES = [
+    replace(case, batch=rows, steps=1, epochs=max(2, min(3000, int(4e9 / replace(case, batch=rows + 8).flops(False)))))
+    for case in HEADLINE
+    for rows in (1, 64, 8192)
+]

@@ -1,0 +1,96 @@
+import tempfile
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+import mlp_fast
+from mlp_fast.layers.activations import ACTIVATIONS
+
+from ..cases import Case
+
+
+class Scale(mlp_fast.Layer):
+    def __init__(self, width: int) -> None:
+        self.parameters["gain"] = np.ones(width)
+
+    def forward(self, x: Any, training: bool = False) -> Any:
+        self.x = x
+        return x * self.parameters["gain"]
+
+    def backward(self, dy: Any) -> Any:
+        self.gradients["gain"] = np.einsum("ij,ij->j", dy, self.x)
+        return dy * self.parameters["gain"]
+
+
+class PseudoHuber(mlp_fast.Loss):
+    def evaluate(self, scores: Any, targets: Any) -> tuple[Any, Any]:
+        error = scores - targets
+        root = np.sqrt(1 + error * error)
+        return root.sum(axis=1), error / root
+
+
+class SignDescent(mlp_fast.Optimizer):
+    def update(self, parameters: Any, gradient: Any, moments: Any, rate: float, step: int) -> None:
+        parameters -= np.copysign(np.float32(rate), gradient, out=gradient)
+
+
+def network(nn: Any, case: Case) -> Any:
+    feature, layers = case.feature, []
+    for inputs, outputs in pairwise(case.sizes[:-1]):
+        layers.append(nn.Dense(inputs, outputs))
+        if extra := {"layer norm": nn.LayerNorm, "batch norm": nn.BatchNorm, "custom layer": Scale}.get(feature):
+            layers.append(extra(outputs))
+        layers.append(getattr(nn, ACTIVATIONS.get(feature, nn.ReLU).__name__)())
+        if feature == "dropout":
+            layers.append(nn.Dropout(0.1))
+    layers.append(nn.Dense(*case.sizes[-2:]))
+    layers[0].frozen = feature == "frozen"
+    losses = {
+        "quantile": nn.Quantile([0.1, 0.9]),
+        "label smoothing": nn.CrossEntropy(0.1),
+        "custom loss": PseudoHuber(),
+    }
+    return nn.Network(layers, losses.get(feature, case.loss), dtype=case.dtype, seed=0)
+
+
+def trainer(case: Case, x: Any, y: Any, nn: Any = mlp_fast) -> Callable[[], float]:
+    net, feature = network(nn, case), case.feature
+    batches = [
+        (x[start : start + case.batch], y[start : start + case.batch]) for start in range(0, case.rows, case.batch)
+    ]
+    if feature in ("input gradient", "hidden activations"):
+        look = (lambda rows: net.input_gradient(rows, 0)) if feature == "input gradient" else net.activations
+        return lambda: len([len(look(rows)) for rows, _ in batches * case.epochs])
+    optimizer = {
+        "sgd": nn.SGD(0.01),
+        "nesterov": nn.SGD(0.01, 0.9, True),
+        "rmsprop": nn.RMSprop(),
+        "adamw": nn.AdamW(),
+        "penalties": nn.Adam(l1=1e-6, l2=1e-5),
+        "clipping": nn.Adam(clip_norm=1.0),
+        "schedule": nn.Adam(nn.CosineDecay(1e-3, 1000)),
+        "custom optimizer": SignDescent(1e-4),
+    }.get(feature, nn.Adam())
+    options = {
+        "sample weights": {"sample_weight": np.linspace(0.5, 1.5, case.rows)},
+        "class weights": {"class_weight": np.linspace(0.5, 1.5, case.sizes[-1])},
+        "validation": {"validation": (x[: case.rows // 8], y[: case.rows // 8]), "patience": 100},
+        "gradient norms": {"gradient_norms": True},
+    }.get(feature, {})
+    data = (batches,) if feature == "iterable" else (mapped(x) if feature == "memory map" else x, y)
+    return lambda: net.fit(*data, optimizer=optimizer, epochs=case.epochs, batch_size=case.batch, **options).loss[-1]
+
+
+def mapped(x: Any) -> Any:
+    with tempfile.TemporaryFile() as file:
+        copy = np.memmap(file, x.dtype, "w+", shape=x.shape)
+    copy[:] = x
+    return copy
+
+
+def server(case: Case, weights: list[tuple[Any, Any]]) -> Callable[[Any], Any]:
+    net = network(mlp_fast, case)
+    net.set_parameters(np.concatenate([array.ravel() for pair in weights for array in pair]))
+    return net.forward

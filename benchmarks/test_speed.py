@@ -1,0 +1,93 @@
+"""The timed runs. Contenders take turns, round after round; report.py makes the tables."""
+
+import importlib.util
+
+import pytest
+
+from mlp_fast import native
+
+from .cases import FEATURE_CASES, HEADLINE, OTHERS, SERVING_CASES
+from .worker import CORES, Worker
+
+PACKAGES = {"ours": "mlp_fast", "pytorch": "torch"}
+
+
+def turns(cases, peers, rounds):
+    """Each peer runs on one core and on all, and is judged by the better."""
+    entrants = [("ours", len(CORES))] + [
+        (peer, cores)
+        for peer in peers
+        if importlib.util.find_spec(PACKAGES.get(peer, peer))
+        for cores in sorted({1, len(CORES)})
+    ]
+    return pytest.mark.parametrize(
+        ("case", "name", "cores"),
+        [
+            pytest.param(case, name, cores, id=f"{case.name}-{case.feature or case.batch}-{name}{cores}-round{number}")
+            for case in cases
+            for number in range(rounds)
+            for name, cores in entrants
+        ],
+    )
+
+
+@pytest.fixture(scope="session")
+def workers():
+    started = {}
+    yield started
+    for worker in started.values():
+        worker.process.kill()
+
+
+@pytest.fixture
+def measure(benchmark, workers, case, name, cores):
+    def timed(table, training):
+        if (name, cores) not in workers:
+            workers[name, cores] = Worker(name, cores)
+        with workers[name, cores] as worker:
+            worker.load(case, training)
+            result = benchmark.pedantic(worker.run, rounds=2, warmup_rounds=1)
+        benchmark.extra_info.update(
+            table=table,
+            case=case.name,
+            sizes=case.sizes,
+            batch=case.batch,
+            feature=case.feature,
+            contender=name,
+            calls=case.steps * case.epochs,
+            flops=case.flops(training),
+        )
+        if name == "ours":
+            benchmark.extra_info["peak"] = max(native.kernels(case.dtype).peak_flops(cores) for _ in range(2))
+        return worker.first_result, result
+
+    return timed
+
+
+TRAINERS = ["numpy", "sklearn", "pytorch", "jax"]
+
+
+@turns(HEADLINE, TRAINERS, rounds=3)
+def test_training(measure):
+    first_loss, last_loss = measure("training", True)
+    assert last_loss < 0.9 * first_loss
+
+
+@turns(OTHERS, TRAINERS, rounds=3)
+def test_other_shapes(measure):
+    first_loss, last_loss = measure("other shapes", True)
+    assert last_loss < 0.9 * first_loss
+
+
+@turns(SERVING_CASES, ["numpy", "onnxruntime"], rounds=3)
+def test_serving(measure):
+    assert measure("serving", False)[1] < 1e-4
+
+
+@turns(FEATURE_CASES, ["pytorch"], rounds=2)
+def test_features(measure, case):
+    first, last = measure("features", True)
+    if case.feature in ("input gradient", "hidden activations"):
+        assert last == case.steps * case.epochs
+    else:
+        assert last < first

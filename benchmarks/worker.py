@@ -1,0 +1,77 @@
+"""Each contender lives in a process of its own, which is stopped while another is timed."""
+
+import importlib
+import multiprocessing
+import os
+import signal
+import warnings
+from collections.abc import Callable
+from itertools import pairwise
+from multiprocessing.connection import Connection
+from typing import Any
+
+import numpy as np
+
+from .cases import Case
+
+CORES = sorted(os.sched_getaffinity(0))
+
+
+def _serving(module: Any, case: Case) -> Callable[[], float]:
+    """A run of calls that returns the error of the last."""
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((case.batch, case.sizes[0]), case.dtype)
+    weights = [
+        (rng.standard_normal((outputs, inputs), case.dtype) / inputs**0.5, rng.standard_normal(outputs, case.dtype))
+        for inputs, outputs in pairwise(case.sizes)
+    ]
+    expected = x[-1].astype(float)
+    for index, (weight, bias) in enumerate(weights):
+        expected = np.einsum("ij,j", weight, np.maximum(expected, 0) if index else expected) + bias
+    forward = module.server(case, weights)
+
+    def run() -> float:
+        for _ in range(case.epochs):
+            scores = forward(x)
+        return float(np.abs(scores[-1] - expected).max())
+
+    return run
+
+
+def _serve(name: str, pipe: Connection) -> None:
+    warnings.simplefilter("ignore")
+    module = importlib.import_module(f"benchmarks.contenders.{name}")
+    while True:
+        if message := pipe.recv():
+            case, training = message
+            run = module.trainer(case, *case.data()) if training else _serving(module, case)
+        pipe.send(run())
+
+
+class Worker:
+    def __init__(self, name: str, cores: int) -> None:
+        context = multiprocessing.get_context("spawn")
+        self.pipe, theirs = context.Pipe()
+        self.process = context.Process(target=_serve, args=(name, theirs), daemon=True)
+        self.case: Case | None = None
+        os.sched_setaffinity(0, CORES[:cores])  # every library sizes its pool of threads by this
+        self.process.start()
+        os.sched_setaffinity(0, CORES)
+        theirs.close()
+
+    def load(self, case: Case, training: bool) -> None:
+        """Set a case up, unless it is the current one, and make its first run."""
+        if case != self.case:
+            self.pipe.send((case, training))
+            self.case, self.first_result = case, self.pipe.recv()
+
+    def run(self) -> float:
+        self.pipe.send(None)
+        return self.pipe.recv()
+
+    def __enter__(self) -> "Worker":
+        os.kill(self.process.pid, signal.SIGCONT)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        os.kill(self.process.pid, signal.SIGSTOP)  # idle pools of threads spin

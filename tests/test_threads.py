@@ -1,0 +1,146 @@
+"""Threads, processes and signals."""
+
+import os
+import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from helpers import blobs, classifier, linux_only, run_python
+
+import mlp_fast
+from mlp_fast import cpus
+
+pytestmark = pytest.mark.filterwarnings("ignore::mlp_fast.FitWarning")
+several_cores = pytest.mark.skipif(mlp_fast.info()["threads"] < 2, reason="needs OpenMP and two cores")
+
+WORK = """
+        import os, numpy as np
+        def work(_=None, **options):
+            import mlp_fast as nn
+            x = np.random.default_rng(0).normal(size=(2000, 200))
+            net = nn.Network.from_sizes([200, 300, 2], seed=0, **options)
+            net.fit(x, x[:, :2], epochs=1)
+            return net.forward(x).tobytes()
+        def new_threads(call):
+            before = len(os.listdir("/proc/self/task"))
+            call()
+            return len(os.listdir("/proc/self/task")) - before
+"""
+
+
+def test_forked_children_give_the_same_answers():
+    code = """
+        import multiprocessing
+        expected = work()
+        with multiprocessing.get_context("fork").Pool(2) as pool:
+            print(pool.map(work, range(4)) == [expected] * 4 and work() == expected)
+    """
+    assert run_python(WORK + code) == "True"
+
+
+@linux_only
+def test_a_first_import_in_a_child_survives_the_parents_openmp():
+    code = """
+        import ctypes, multiprocessing
+        ctypes.CDLL("libgomp.so.1").GOMP_parallel(ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: None), None, 2, 0)
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            print(pool.apply(work) == work())
+    """
+    assert run_python(WORK + code) == "True"
+
+
+@linux_only
+@several_cores
+@pytest.mark.parametrize(
+    ("call", "environment", "started"),
+    [
+        ("work()", {"OMP_NUM_THREADS": "2"}, 1),
+        ("work(n_threads=1)", {}, 0),
+        ("work(n_threads=3)", {}, 2),
+        ("work()", {"OMP_NUM_THREADS": "1"}, 0),
+        ("work(n_threads=2)", {"OMP_NUM_THREADS": "1"}, 0),
+        ("work(n_threads=2)", {"OMP_THREAD_LIMIT": "1"}, 0),
+        ("(threadpoolctl.threadpool_limits(1), work())", {}, 0),
+        ("(setattr(mlp_fast.cpus, 'quota', lambda: 1.0), work())", {}, 0),
+        ("mlp_fast.Network.from_sizes([16, 32, 2]).fit(np.ones((9999, 16)), np.ones((9999, 2)), batch_size=32)", {}, 0),
+    ],
+)
+def test_limits_on_threads_are_honoured(call, environment, started):
+    code = f"""
+        import mlp_fast, threadpoolctl
+        print(new_threads(lambda: {call}))
+    """
+    assert run_python(WORK + code, **environment) == str(started)
+
+
+def test_no_global_setting_changes():
+    code = """
+        import mlp_fast, threadpoolctl
+        before = threadpoolctl.threadpool_info(), dict(os.environ), np.geterr()
+        work(n_threads=3)
+        print(before == (threadpoolctl.threadpool_info(), dict(os.environ), np.geterr()))
+    """
+    assert run_python(WORK + code) == "True"
+
+
+def test_a_joblib_worker_keeps_to_its_share():
+    code = """
+        import joblib, mlp_fast
+        print(set(joblib.Parallel(n_jobs=max(2, joblib.cpu_count()))([joblib.delayed(lambda: mlp_fast.info()["threads"])()] * 2)))
+    """
+    assert run_python(code) == "{1}"
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({}, float("inf")),
+        ({"cpu.max": "max 100000"}, float("inf")),
+        ({"cpu.max": "100000 100000"}, 1),
+        ({"a/cpu.max": "150000 100000", "a/b/cpu.max": "400000 100000"}, 1.5),
+        ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, float("inf")),
+        ({"cpu/cpu.cfs_quota_us": "200000", "cpu/cpu.cfs_period_us": "100000"}, 2),
+    ],
+)
+def test_a_containers_quota_is_read(tmp_path, files, expected):
+    for name, text in (
+        {f"sys/fs/cgroup/{name}": text for name, text in files.items()} | {"proc/self/cgroup": "0::/a/b"}
+    ).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    assert cpus.quota(tmp_path) == expected
+
+
+@pytest.mark.parametrize("norm", ["LayerNorm", "BatchNorm"])
+def test_many_threads_may_use_one_network(nn, rng, norm):
+    net = nn.Network([nn.Dense(50, 90), getattr(nn, norm)(90), nn.GELU(), nn.Dense(90, 3)], "cross_entropy", seed=0)
+    tasks = [(rng.normal(size=(rows, 50)), rng.integers(3, size=rows)) for rows in rng.integers(1, 600, 64)]
+
+    def answers(task):
+        return net.predict_proba(task[0]).tobytes(), net.loss_and_gradient(*task)[1].tobytes()
+
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(answers, tasks)) == list(map(answers, tasks))
+
+
+def test_a_second_fit_at_once_raises(nn):
+    net, data = classifier(nn), blobs()
+    with ThreadPoolExecutor(1) as pool, pytest.raises(RuntimeError, match="already being fitted"):
+        net.fit(*data, callbacks=lambda *_: pool.submit(net.fit, *data).result())
+    assert len(net.fit(*data, epochs=2)) == 2
+
+
+@pytest.mark.parametrize("batch_size", [64, None])
+def test_ctrl_c_ends_a_long_epoch_and_leaves_a_usable_network(batch_size):
+    # The epoch would outlast the test's time limit. The timer also shows that the GIL is released.
+    x = np.broadcast_to(np.ones(8, np.float32), (4_000_000, 8))
+    net = mlp_fast.Network.from_sizes([8, 2048, 2048, 2048, 1], seed=0, n_threads=2)
+    threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
+    with pytest.raises(KeyboardInterrupt):
+        net.fit(x, x[:, 0], optimizer=mlp_fast.SGD(1e-5), epochs=1, batch_size=batch_size)
+    assert np.isfinite(net.fit(x[:10], x[:10, 0], epochs=1).loss).all()
+    threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+    with pytest.raises(KeyboardInterrupt):
+        net.predict(x)

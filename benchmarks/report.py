@@ -80,7 +80,7 @@ def print_features(rows: list[Row]) -> None:
         by_feature[row.info["feature"]].append(row)
     first = next(iter(by_feature.values()))
     print_table(
-        f"features: µs for each batch, and the speed-up over PyTorch; the last column compares with {rows[0].info['feature']}",
+        "features: µs for each batch, and the speed-up over PyTorch",
         [
             "Feature",
             *(part for row in first for part in (row.info["case"], "Speed-up")),

@@ -50,7 +50,7 @@ kernels(np.float32)  # loads OpenMP now: threadpoolctl can only limit a library 
 
 
 def info() -> dict[str, Any]:
-    """The instruction set in use and those available, the most threads a call may use now, and whether OpenMP is there."""
+    """The instruction sets in use and available, the most threads a call may use now, and whether OpenMP is there."""
     return {
         "version": __version__,
         "isa": ISA,

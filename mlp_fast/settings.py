@@ -24,7 +24,7 @@ def number(name: str, value: Any, low: float = 0, high: float = math.inf, *, abo
     """A finite number from `low` (or `above` it) and below `high`."""
     if isinstance(value, bool) or not isinstance(value, float | numbers.Real):
         raise TypeError(f"{name} must be a number, not {value!r}")
-    if not (math.isfinite(value) and low <= value < high) or (above and value == low):
+    if not (math.isfinite(value) and low <= float(value) < high) or (above and value == low):
         raise ValueError(f"{name} must be a finite number in {'(' if above else '['}{low}, {high}), not {value}")
     return float(value)
 

@@ -23,13 +23,11 @@ class Safeguard:
     """Keeps the weights from the start of the last epoch that began well."""
 
     def __init__(self, values: Array) -> None:
-        self.values, self.good, self.candidate = values, values.copy(), None
+        self.values, self.good, self.candidate = values, values.copy(), np.empty_like(values)
         self.ceiling: float | None = None
 
     def before_epoch(self) -> None:
         if self.ceiling is not None:
-            if self.candidate is None:
-                self.candidate = np.empty_like(self.values)
             self.candidate[:] = self.values
 
     def hear_first_loss(self, loss: float) -> None:
@@ -90,7 +88,7 @@ class Fit:
                 bar.advance(
                     dict(zip(("loss", "validation"), history.loss[-1:] + history.validation_loss[-1:], strict=False))
                 )
-                votes = [self.stopping is not None and self.stopping.should_stop(history)]
+                votes: list[object] = [self.stopping is not None and self.stopping.should_stop(history)]
                 votes += [callback(history) for callback in callbacks]
                 history.stopped_early = any(vote is True or vote is np.True_ for vote in votes)
         if self.stopping is not None:

@@ -35,6 +35,23 @@ cdef void thin_forward(const Net* net, int s, const Chunk* chunk, Span units) no
         unit += LANES
 
 
+cdef void skipping_forward(const Net* net, int s, const Chunk* chunk, Span units, Finish finish) noexcept nogil:
+    """The same from rows to rows, leaving out the inputs that are zero."""
+    cdef const Stage* stage = &net.stages[s]
+    cdef const Place* place = &net.places[s]
+    cdef const Place* below = place - 1
+    cdef Product p = product(
+        chunk.space + place.rows + units.start, place.row_stride, chunk.rows, units.stop - units.start
+    )
+    cdef Index row
+    p.a, p.a_row = chunk.space + below.rows, below.row_stride
+    p.b, p.b_step = net.parameters + stage.weight + units.start * stage.inputs, stage.inputs
+    p.accumulate, p.finish = True, finish
+    for row in range(chunk.rows):
+        copy_values(net.parameters + stage.bias + units.start, p.c + row * p.c_row, p.columns)
+    multiply_skipping(&p, stage.inputs, COLUMNS)
+
+
 cdef void dense_backward(const Net* net, int s, const Chunk* chunk, Span units) noexcept nogil:
     """delta below[i][row] = gate * sum over unit of W[unit][i] * delta[unit][row], for i in `units`"""
     cdef const Stage* stage = &net.stages[s]
@@ -50,15 +67,18 @@ cdef void dense_backward(const Net* net, int s, const Chunk* chunk, Span units) 
     multiply(&p, stage.outputs)
 
 
-cdef void thin_backward(const Net* net, int s, const Chunk* chunk, Span units) noexcept nogil:
-    """The same with the inputs along the lanes. Applies a mask, but leaves a slope to the caller."""
+cdef void rows_backward(const Net* net, int s, const Chunk* chunk, Span units, real* rows) noexcept nogil:
+    """The same into rows, with the inputs along the lanes. Applies a mask, but leaves a slope to the caller."""
     cdef const Stage* stage = &net.stages[s]
-    cdef const Place* below = &net.places[s - 1]
-    cdef real* rows = chunk.space + net.spare
+    cdef const Place* place = &net.places[s]
+    cdef const Place* below = place - 1
     cdef Product p = product(rows + units.start, below.row_stride, chunk.rows, units.stop - units.start)
-    p.a, p.a_row, p.a_step = chunk.space + net.places[s].delta, 1, chunk.stride
     p.b, p.b_step = net.parameters + stage.weight + units.start, stage.inputs
     if below.gate == MASK:
         p.finish, p.gate = MASK, chunk.space + below.rows + units.start
-    multiply(&p, stage.outputs)
-    to_panel(chunk, rows, below.row_stride, below.delta, units)
+    if place.skips_deltas and not is_thin(chunk.rows, stage.inputs):
+        p.a, p.a_row = chunk.space + place.delta_rows, place.row_stride
+        multiply_skipping(&p, stage.outputs, ROWS)
+    else:
+        p.a, p.a_row, p.a_step = chunk.space + place.delta, 1, chunk.stride
+        multiply(&p, stage.outputs)

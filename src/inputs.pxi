@@ -92,11 +92,9 @@ cdef inline bint is_plain(const Matrix* matrix) noexcept nogil:
 
 
 cdef inline void convert(const char* source, Index step, bint single, real* target, Index count) noexcept nogil:
-    cdef Index i = 0
+    cdef Index i
     if single == SINGLE and step == sizeof(real):
-        while i < count:
-            store_up_to(target + i, load_up_to(<const real*>source + i, count - i), count - i)
-            i += LANES
+        copy_values(<const real*>source, target, count)
     elif single:
         for i in range(count):
             target[i] = <real>(<const float*>(source + i * step))[0]

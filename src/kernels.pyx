@@ -11,6 +11,7 @@ include "team.pxi"
 include "transpose.pxi"
 include "tile.pxi"
 include "matmul.pxi"
+include "skipping.pxi"
 include "elementary.pxi"
 
 include "stages.pxi"

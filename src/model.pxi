@@ -209,10 +209,7 @@ cdef class Model:
         for s in range(1, self.last + 1 if gradient != NULL and gradient != job.gradients else 0):
             for bias in range(2 * job.net.places[s].learns):
                 tensor = whole_tensor(&self.stages[s], s, bias)
-                convert(
-                    <const char*>(job.gradients + tensor.offset), sizeof(real), SINGLE, gradient + tensor.offset,
-                    tensor.rows * tensor.columns,
-                )
+                copy_values(job.gradients + tensor.offset, gradient + tensor.offset, tensor.rows * tensor.columns)
         self.spare.append(scratch)
         return 0
 

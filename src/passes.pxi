@@ -42,9 +42,8 @@ cdef inline bint goes_thin(const Net* net, int s, const Chunk* chunk) noexcept n
 
 
 cdef void copy_panel(const Chunk* chunk, Index source, Index target, Span units) noexcept nogil:
-    convert(
-        <const char*>at(chunk, source, units.start), sizeof(real), SINGLE,
-        at(chunk, target, units.start), (units.stop - units.start) * chunk.stride,
+    copy_values(
+        at(chunk, source, units.start), at(chunk, target, units.start), (units.stop - units.start) * chunk.stride
     )
 
 
@@ -69,27 +68,30 @@ cdef void forward_stage(const Net* net, int s, const Data* data, const Chunk* ch
     cdef real* slopes = NULL
     cdef Index width = units.stop - units.start
     cdef bint plain = place.slope == ABSENT and not drops(net, stage)
-    cdef bint next_thin = goes_thin(net, s + 1, chunk), rows_filled = False
+    cdef bint thin = goes_thin(net, s, chunk), next_thin = goes_thin(net, s + 1, chunk), rows_filled = False
     cdef int activation = stage.activation
+    cdef Finish finish = RECTIFY if plain and activation == RELU else KEEP
+    cdef int left_to_do = NO_ACTIVATION if finish == RECTIFY else activation
 
-    if stage.core == SPARSE or goes_thin(net, s, chunk):
+    if stage.core == SPARSE or thin or place.skips_inputs:
         if stage.core == SPARSE:
             sparse_forward(net, data, chunk, units)
-        else:
+        elif thin:
             thin_forward(net, s, chunk, units)
+        else:
+            skipping_forward(net, s, chunk, units, finish)
+            activation = left_to_do
         if plain:
             activate(activation, Sheet(
                 rows + units.start, rows + units.start, NULL, chunk.rows, width, place.row_stride,
                 stage.activation_setting,
             ))
             activation, rows_filled = NO_ACTIVATION, True
-        if not (plain and next_thin):
+        if not plain or (place.wants_panel and not next_thin):
             to_panel(chunk, rows, place.row_stride, place.output, units)
-    elif stage.core == DENSE and plain and activation == RELU:
-        dense_forward(net, s, chunk, units, RECTIFY)
-        activation = NO_ACTIVATION
     elif stage.core == DENSE:
-        dense_forward(net, s, chunk, units, KEEP)
+        dense_forward(net, s, chunk, units, finish)
+        activation = left_to_do
     elif stage.core == NO_CORE:
         copy_panel(chunk, net.places[s - 1].output, place.output, units)
 
@@ -141,8 +143,12 @@ cdef void backward_stage(const Net* net, int s, const Chunk* chunk, Span units) 
     cdef const Place* place = &net.places[s]
     cdef Core above = net.stages[s + 1].core if s < net.last else LAYER_NORM  # both leave only the slope
     cdef bint sloped = place.gate == SCALE
-    if goes_thin(net, s + 1, chunk):
-        thin_backward(net, s + 1, chunk, units)
+    cdef bint wants_rows = place.delta_rows != ABSENT
+    cdef real* rows = chunk.space + (place.delta_rows if wants_rows else net.spare)
+    if goes_thin(net, s + 1, chunk) or (above == DENSE and place[1].skips_deltas):
+        rows_backward(net, s + 1, chunk, units, rows)
+        to_panel(chunk, rows, place.row_stride, place.delta, units)
+        wants_rows &= sloped
     elif above == DENSE:
         dense_backward(net, s + 1, chunk, units)
         sloped = False
@@ -150,8 +156,8 @@ cdef void backward_stage(const Net* net, int s, const Chunk* chunk, Span units) 
         copy_panel(chunk, place[1].delta, place.delta, units)
     if sloped:
         apply_slope(place, chunk, units)
-    if net.stages[s].core == SPARSE:
-        to_rows(chunk, place.delta, chunk.space + place.kept, place.row_stride, units)
+    if wants_rows:
+        to_rows(chunk, place.delta, rows, place.row_stride, units)
 
 
 cdef void backward(const Net* net, const Crew* crew) noexcept nogil:

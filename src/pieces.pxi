@@ -19,7 +19,8 @@ cdef struct Piece:
 
 cdef struct Cut:
     Piece* pieces  # or NULL, just to count
-    Index count, parameters, largest
+    Index count, parameters
+    Index largest  # parameters in pieces that are joined, at most
 
 
 cdef inline Piece whole_tensor(const Stage* stage, int s, bint bias) noexcept nogil:
@@ -55,7 +56,7 @@ cdef void cut_tensor(Cut* cut, Piece tensor, Index batch_rows) noexcept nogil:
                 cut.pieces[cut.count] = piece
             cut.count += 1
             cut.parameters += piece.rows * piece.columns
-            cut.largest = max(cut.largest, piece.rows * piece.columns)
+            cut.largest = max(cut.largest, max(piece.rows, min(tensor.rows, <Index>SKIP_ROWS)) * piece.columns)
             piece.row += piece.rows
 
 
@@ -80,25 +81,40 @@ cdef Span my_pieces(const Cut* cut, const Member* member) noexcept nogil:
     return mine
 
 
+cdef Piece joined(const Net* net, const Piece* pieces, Index count) noexcept nogil:
+    """The first piece with those of the next that should share its product: skipping wants many rows."""
+    cdef Piece block = pieces[0]
+    cdef const Stage* stage = &net.stages[block.stage]
+    cdef Index i
+    if block.kind == WEIGHTS and gains_by_skipping(stage, stage.inputs):
+        for i in range(1, count):
+            if pieces[i].row != block.row + block.rows or block.rows + pieces[i].rows > SKIP_ROWS:
+                break
+            block.rows += pieces[i].rows
+    return block
+
+
 cdef inline vec sum_units(
     const Chunk* chunks, Index count, Index panel, Index factors, Index unit, Index units
 ) noexcept nogil:
     cdef vec sums[LANES]
     cdef vec value, limit
     cdef const Chunk* chunk
-    cdef Index c, row
+    cdef const real* values
+    cdef Index c, row, stride
     cdef int i
     for i in range(LANES):
         sums[i] = zero()
     for c in range(count):
         chunk, row = &chunks[c], 0
         while row < chunk.rows:
-            limit = splat(chunk.rows - row)
+            limit, values, stride = splat(chunk.rows - row), at(chunk, panel, unit) + row, chunk.stride
             for i in range(LANES):
                 if i < units:
-                    value = load(at(chunk, panel, unit + i) + row)
+                    value = load(values)
                     if factors != ABSENT:
-                        value *= load(at(chunk, factors, unit + i) + row)
+                        value *= load(values + (factors - panel))
+                    values = opaque(values + stride)
                     sums[i] += if_less(lane_numbers(), limit, value, zero())
             row += LANES
     return sum_each(sums)
@@ -141,7 +157,10 @@ cdef void piece_gradient(
         p.a, p.a_row, p.a_step = at(round.chunks, place.delta, piece.row), round.chunks.stride, 1
         p.b, p.b_step = round.chunks.space + below.rows + piece.column, below.row_stride
         p.depths, p.segments, p.jump, p.accumulate = round.depths, round.count, net.space, accumulate
-        multiply_segments(&p, round.rows)
+        if gains_by_skipping(&net.stages[piece.stage], net.stages[piece.stage].inputs):
+            multiply_segments_skipping(&p)
+        else:
+            multiply_segments(&p, round.rows)
     elif piece.kind == SPARSE_WEIGHTS:
         for c in range(round.count):
             sparse_gradient(

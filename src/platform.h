@@ -17,8 +17,8 @@
 
 #if defined(__x86_64__)
 #include <xmmintrin.h>
-#define HAS_AVX2 (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
-#define HAS_AVX512 (__builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"))
+#define HAS_AVX2 (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi"))
+#define HAS_AVX512 (HAS_AVX2 && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"))
 #define HAS_NEON 0
 #define FLUSH_SUBNORMALS 0x8040
 #define float_mode() _mm_getcsr()
@@ -42,7 +42,11 @@
 #define relax() (void)0
 #endif
 
-#define prefetch(address) __builtin_prefetch(address, 0, 2)
+/* Without the empty statement, GCC deletes a function that only prefetches. */
+#define prefetch(address) ({ __builtin_prefetch(address, 0, 2); __asm__ volatile(""); })
+#define prefetch_to_write(address) ({ __builtin_prefetch(address, 1, 3); __asm__ volatile(""); })
+#define count_bits(mask) __builtin_popcountll(mask)
+#define lowest_bit(mask) __builtin_ctzll(mask)
 #define atomic_add(counter, amount) __atomic_fetch_add(counter, amount, __ATOMIC_ACQ_REL)
 #define atomic_read(counter) __atomic_load_n(counter, __ATOMIC_ACQUIRE)
 

@@ -77,7 +77,7 @@ cdef void sparse_gradient(
         memset(gradient, 0, (inputs.stop - inputs.start) * outputs * sizeof(real))
     for position in range(chunk.rows):
         row = source_row(data, chunk.first + position)
-        delta = chunk.space + net.places[1].kept + position * net.places[1].row_stride
+        delta = chunk.space + net.places[1].delta_rows + position * net.places[1].row_stride
         i = first_at_least(x.columns, x.starts[row], x.starts[row + 1], inputs.start)
         while i < x.starts[row + 1] and x.columns[i] < inputs.stop:
             target, value, unit = gradient + (x.columns[i] - inputs.start) * outputs, splat(x.values[i]), 0

@@ -31,10 +31,12 @@ cdef struct Place:
     Index output  # panel
     Index delta  # panel: the loss's gradient at the core's output; usually overwrites `output`
     Index slope  # panel: the derivative of activation and dropout together
-    Index kept  # a layer norm's normalised panel and inverse deviations; a sparse core's delta as rows
+    Index kept  # panel: a layer norm's normalised values, then its inverse deviations
+    Index delta_rows  # the delta as a row-major matrix
     Index rows  # the output as a row-major matrix
     Index row_stride
-    bint wants_rows  # whether the output is to be copied to `rows`
+    bint wants_rows, wants_panel  # the forms in which the output will be read
+    bint skips_inputs, skips_deltas  # whether a dense core's forward and backward product skip zeros
     bint learns
     Finish gate  # what turns the gradient at the output into `delta`
 
@@ -47,7 +49,7 @@ cdef struct Net:
     bint input_major  # whether a sparse core's weight is held as (inputs, outputs)
     bint dropping
     Index space  # values in a chunk's workspace
-    Index spare  # offset of room for the targets' panel, or for a thin product
+    Index spare  # offset of room for the targets' panel, or for a product that comes as rows
 
 cdef struct Chunk:
     real* space
@@ -60,12 +62,29 @@ cdef struct Chunk:
 cdef inline Index padded(Index width) noexcept nogil:
     """A row stride of whole cache lines that spreads rows over the cache's sets."""
     width = round_up(width, LINE)
-    return width + LINE if width % (8 * LINE) == 0 else width
+    return width + LINE if width > 8 * LINE and width % (4 * LINE) == 0 else width
 
 
 cdef inline bint is_thin(Index rows, Index depth) noexcept nogil:
     """Whether so few rows are multiplied faster one by one than side by side in the lanes."""
     return rows * (2 * ceil_div(depth, LANES) + 3) < depth
+
+
+cdef inline bint gains_by_skipping(const Stage* source, Index columns) noexcept nogil:
+    return source.activation == RELU and ceil_div(columns, LANES) >= tuning.skip_vectors
+
+
+cdef void choose_products(Net* net) noexcept nogil:
+    cdef const Stage* stage
+    cdef bint reused
+    cdef int s
+    for s in range(net.last + 1):
+        stage = &net.stages[s]
+        reused = stage.core == DENSE and (
+            stage.inputs * stage.outputs >= tuning.skip_reuse * (stage.inputs + stage.outputs)
+        )
+        net.places[s].skips_inputs = reused and gains_by_skipping(stage - 1, stage.outputs)
+        net.places[s].skips_deltas = reused and s > net.lowest and gains_by_skipping(stage, stage.inputs)
 
 
 cdef inline Index claim(Index* used, Index size) noexcept nogil:
@@ -92,9 +111,14 @@ cdef void lay_out_forward(Net* net, Index rows, Index targets) noexcept nogil:
     for s in range(net.last + 1):
         width = net.stages[s].outputs
         net.places[s] = Place(
-            output=panels[s % 2], delta=ABSENT, slope=ABSENT, kept=ABSENT, rows=matrices[s % 2],
-            row_stride=padded(width), wants_rows=False, learns=False, gate=KEEP,
+            output=panels[s % 2], delta=ABSENT, slope=ABSENT, kept=ABSENT, delta_rows=ABSENT, rows=matrices[s % 2],
+            row_stride=padded(width), wants_rows=False, wants_panel=True, skips_inputs=False, skips_deltas=False,
+            learns=False, gate=KEEP,
         )
+    choose_products(net)
+    for s in range(net.last):
+        net.places[s].wants_rows = net.places[s + 1].skips_inputs
+        net.places[s].wants_panel = not net.places[s].wants_rows
 
 
 cdef void lay_out_backward(Net* net, Index rows, Index targets) noexcept nogil:
@@ -105,6 +129,7 @@ cdef void lay_out_backward(Net* net, Index rows, Index targets) noexcept nogil:
     cdef bint feeds_dense
     cdef int s
     net.space = 0
+    choose_products(net)
     for s in range(net.stages[1].core == SPARSE, net.last + 1):
         stage, place = &net.stages[s], &net.places[s]
         feeds_dense = s < net.last and stage[1].core == DENSE
@@ -113,21 +138,22 @@ cdef void lay_out_backward(Net* net, Index rows, Index targets) noexcept nogil:
         place.output = place.delta = claim(&net.space, panel)
         place.row_stride = padded(stage.outputs)
         place.rows = claim(&net.space, place.row_stride * rows)
-        place.wants_rows = feeds_dense and place[1].learns
-        place.slope, place.kept, place.gate = ABSENT, ABSENT, KEEP
+        place.wants_rows = feeds_dense and (place[1].learns or place[1].skips_inputs or place[1].skips_deltas)
+        place.wants_panel = not (feeds_dense and place[1].skips_inputs and (place[1].skips_deltas or s < net.lowest))
+        place.slope, place.kept, place.delta_rows, place.gate = ABSENT, ABSENT, ABSENT, KEEP
         if s < net.lowest:
             continue
         if stage.core == LAYER_NORM:
             place.kept = claim(&net.space, panel + stride)
-        elif stage.core == SPARSE:
-            place.kept = claim(&net.space, place.row_stride * rows)
+        elif stage.core == SPARSE or place.skips_deltas:
+            place.delta_rows = claim(&net.space, place.row_stride * rows)
         if stage.activation == RELU and feeds_dense and not drops(net, stage):
             place.gate = MASK
             if stage[1].outputs > tuning.depth_block:  # partial sums would overwrite the mask
                 place.delta = claim(&net.space, panel)
         elif stage.activation != NO_ACTIVATION or drops(net, stage):
             place.gate, place.slope = SCALE, claim(&net.space, panel)
-    net.spare = claim(&net.space, max(targets * stride, widest * LANES))
+    net.spare = claim(&net.space, max(targets * stride, widest * rows))
 
 
 cdef inline bint drops(const Net* net, const Stage* stage) noexcept nogil:

@@ -4,7 +4,7 @@
 # ways. Both fix the order of every sum beforehand.
 #
 # Shared: the team runs the round's chunks forward and back. Then it splits the pieces, and each
-# piece's gradient is summed over the round and applied while it is still in L1.
+# piece's gradient is summed over the round and applied while it is still in cache.
 #
 # Slabs, for small networks, whose gradient is cheaper to send between cores than their activations:
 # the round is cut into slabs of rows, and one thread takes a slab all the way to a gradient of its
@@ -85,7 +85,7 @@ cdef void both_passes(Training* job, const Position* now, const Crew* crew, doub
 
 cdef void slab_gradient(Training* job, const Position* now, Index slab, int rank) noexcept nogil:
     cdef Span rows = share(now.rows.rows, slab, job.slabs, LANES)
-    cdef Index total = rows.stop - rows.start, count = ceil_div(total, CHUNK_ROWS), c
+    cdef Index total = rows.stop - rows.start, count = ceil_div(total, CHUNK_ROWS), c, following
     cdef real* gradient = job.gradients + slab * job.gradient_jump
     cdef Chunk chunk = now.rows
     cdef Crew crew = alone(&chunk)
@@ -102,7 +102,8 @@ cdef void slab_gradient(Training* job, const Position* now, Index slab, int rank
         chunk.stride = round_up(chunk.rows, LANES)
         chunk.first = now.rows.first + rows.start + part.start
         chunk.batch_row = now.rows.batch_row + rows.start + part.start
-        prefetch_rows(&job.data, chunk.first + (now.rows.rows if count == 1 else chunk.rows), chunk.rows)
+        following = chunk.rows if c + 1 < count else now.rows.rows - part.start  # this slab's next chunk
+        prefetch_rows(&job.data, chunk.first + following, min(total, <Index>CHUNK_ROWS))
         both_passes(job, now, &crew, job.sums + slab * SLOT)
         for s in range(1, job.net.last + 1):
             for bias in range(2 * job.net.places[s].learns):
@@ -124,18 +125,26 @@ cdef void shared_round(
     cdef Crew crew = join_crew(chunks, round.count, member)
     cdef real* near = job.piece_space + member.rank * round_up(job.cut.largest, LINE)
     cdef const Piece* piece
-    cdef Index i
+    cdef Piece block
+    cdef Index i, done = 0
     both_passes(job, now, &crew, job.sums + (crew.chunks - chunks) * SLOT)
     barrier(member)
+    block.rows = 0
     for i in range(mine.start, mine.stop):
         piece = &job.cut.pieces[i]
-        if stride == NULL:
-            piece_gradient(
-                &job.net, &job.data, piece, &round, job.gradients + piece.offset, piece.stride, not now.opens
+        if done == block.rows:
+            block, done = joined(&job.net, piece, mine.stop - i), 0
+            if stride == NULL:
+                piece_gradient(
+                    &job.net, &job.data, &block, &round, job.gradients + block.offset, block.stride, not now.opens
+                )
+            else:
+                piece_gradient(&job.net, &job.data, &block, &round, near, block.columns, False)
+        if stride != NULL:
+            job.penalties[i] = update_piece(
+                &job.rule, stride, piece, Gradient(near + done * piece.columns, 1, 0), piece.columns
             )
-        else:
-            piece_gradient(&job.net, &job.data, piece, &round, near, piece.columns, False)
-            job.penalties[i] = update_piece(&job.rule, stride, piece, Gradient(near, 1, 0), piece.columns)
+        done += piece.rows
 
 
 cdef double gradient_norm(Training* job, bint record) noexcept nogil:

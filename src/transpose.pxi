@@ -50,11 +50,13 @@ cdef inline void transpose_block(
     for i in range(LANES):
         v[i] = zero()
         if i < rows:
-            v[i] = load_up_to(source + i * source_stride, columns)
+            v[i] = load_up_to(source, columns)
+            source = opaque(source + source_stride)
     transpose_square(v)
     for i in range(LANES):
         if i < columns:
-            store_up_to(target + i * target_stride, v[i], rows)
+            store_up_to(target, v[i], rows)
+            target = opaque(target + target_stride)
 
 
 cdef void transpose(
@@ -69,8 +71,8 @@ cdef void transpose(
         column = 0
         while column < columns:
             width = min(columns - column, <Index>LANES)
-            corner = source + row * source_stride + column
-            mirror = target + column * target_stride + row
+            corner = opaque(source + row * source_stride + column)
+            mirror = opaque(target + column * target_stride + row)
             if height == LANES and width == LANES:
                 transpose_block(corner, source_stride, mirror, target_stride, LANES, LANES)
             elif height * width > 2 * LANES:

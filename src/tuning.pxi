@@ -9,6 +9,9 @@ cdef enum:
 cdef struct Tuning:
     Index depth_block  # terms summed at a time, so that the vector operand stays in L2
     Index height_bytes  # of the broadcast operand that is reused from L1
+    Index skip_vectors  # the narrowest product that gains by skipping zeros
+    Index skip_reuse  # multiply-adds for each value that skipping has to transpose, at least
+    Index skip_percent  # of values that may be non-zero in a block whose zeros are skipped
     Index round_rows  # rows whose activations are kept for one weight-gradient product
     Index rows_bytes  # of a layer's input that a weight-gradient piece reuses from L2
     Index piece_size  # parameters in a piece, at least
@@ -22,6 +25,9 @@ cdef struct Tuning:
 cdef Tuning tuning = Tuning(
     depth_block=32768 // REAL_BITS,
     height_bytes=16384,
+    skip_vectors=4,
+    skip_reuse=20,
+    skip_percent=68,
     round_rows=512,
     rows_bytes=420_000,
     piece_size=1024,

@@ -7,6 +7,9 @@ cdef enum RuleCode:
     RMSPROP
     ADAM
 
+cdef enum:
+    UPDATE_LEAD = 32 * LINE  # how far ahead weights are taken back from the cores that read them
+
 RULES = ("plain", "momentum", "nesterov", "rmsprop", "adam")
 
 cdef struct Rule:
@@ -68,14 +71,16 @@ cdef struct Run:  # a rule and a stride as vectors, at the start of a run
     real* first
     real* second
     Gradient gradient
-    bint penalised
+    bint penalised, clipped
     vec beta1, rest1, beta2, rest2, epsilon, rate, scale, l1, l2, keep, penalty
 
 
 cdef inline void update_vector(Run* run, RuleCode code, Index i, Index left) noexcept nogil:
     cdef vec weight = load_up_to(run.parameters + i, left)
-    cdef vec gradient = gradient_at(run.gradient, i, left) * run.scale
+    cdef vec gradient = gradient_at(run.gradient, i, left)
     cdef vec pull, moment, direction
+    if run.clipped:
+        gradient *= run.scale
     if run.penalised:
         pull = run.l1 * sign(weight)
         run.penalty = fused(weight, fused(splat(0.5) * run.l2, weight, pull), run.penalty)
@@ -90,13 +95,16 @@ cdef inline void update_vector(Run* run, RuleCode code, Index i, Index left) noe
     if code == RMSPROP or code == ADAM:
         moment = fused(run.beta2, load_up_to(run.second + i, left), run.rest2 * gradient * gradient)
         store_up_to(run.second + i, moment, left)
-        direction /= root(moment) + run.epsilon
+        direction = quotient(direction, root(moment) + run.epsilon)
     store_up_to(run.parameters + i, fused(run.rate, direction, weight), left)
 
 
 cdef inline void update_run(Run* run, RuleCode code, Index count) noexcept nogil:
     cdef Index i = 0
+    reclaim(run.parameters, min(count, <Index>UPDATE_LEAD))
     while i + LANES <= count:
+        if i + UPDATE_LEAD < count:
+            prefetch_to_write(run.parameters + i + UPDATE_LEAD)
         update_vector(run, code, i, LANES)
         i += LANES
     if i < count:
@@ -113,6 +121,7 @@ cdef double update(
         second=moved(rule.second, offset),
         gradient=gradient,
         penalised=penalised and (rule.l1 != 0 or rule.l2 != 0 or rule.weight_decay != 0),
+        clipped=stride.scale != 1,
         beta1=splat(rule.beta1), rest1=splat(1 - rule.beta1 if rule.code == ADAM else 1),
         beta2=splat(rule.beta2), rest2=splat(1 - rule.beta2),
         epsilon=splat(stride.epsilon), rate=splat(-stride.rate), scale=splat(stride.scale),

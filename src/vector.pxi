@@ -23,15 +23,18 @@ cdef extern from "simd/vector.h" nogil:
     vec load_part(const real* p, int count)  # the other lanes are zero, and are not read
     void store(real* p, vec v)
     void store_part(real* p, vec v, int count)
+    real* opaque(const real* p)
     real lane(vec v, int i)
 
     vec fused(vec a, vec b, vec c)  # a * b + c
     vec root(vec v)
+    vec quotient(vec a, vec b)  # to two units in the last place, for a finite b that is not 0
     vec at_least(vec v, vec bound)  # a NaN in v stays
     vec at_most(vec v, vec bound)
     vec if_less(vec a, vec b, vec yes, vec no)
     vec if_equal(vec a, vec b, vec yes, vec no)
     bint any_less(vec a, vec b)
+    uint64_t nonzero_lanes(vec v)  # a bit for each; NaN counts
 
     words bits_of(vec v)
     vec from_bits(words w)
@@ -45,6 +48,9 @@ cdef extern from "simd/vector.h" nogil:
 
 cdef extern from "platform.h" nogil:
     void prefetch(const void* address)
+    void prefetch_to_write(const void* address)
+    Index count_bits(uint64_t mask)
+    Index lowest_bit(uint64_t mask)
 
 cdef enum:
     SINGLE = REAL_BITS == 32
@@ -82,6 +88,19 @@ cdef inline real* moved(real* optional, Index offset) noexcept nogil:
     return optional + offset
 
 
+cdef inline void prefetch_run(const real* start, Index count) noexcept nogil:
+    cdef Index line
+    for line in range(ceil_div(count, LINE)):
+        prefetch(start + line * LINE)
+
+
+cdef inline void reclaim(const real* start, Index count) noexcept nogil:
+    """Ask for lines that another core has read. Plain stores would wait for them one by one."""
+    cdef Index line
+    for line in range(ceil_div(count, LINE)):
+        prefetch_to_write(start + line * LINE)
+
+
 cdef inline vec zero() noexcept nogil:
     return splat(0)
 
@@ -109,6 +128,15 @@ cdef inline void store_up_to(real* p, vec v, Index count) noexcept nogil:
         store(p, v)
     else:
         store_part(p, v, <int>count)
+
+
+cdef inline void copy_values(const real* source, real* target, Index count) noexcept nogil:
+    cdef Index i = 0
+    while i + LANES <= count:
+        store(target + i, load(source + i))
+        i += LANES
+    if i < count:
+        store_part(target + i, load_part(source + i, <int>(count - i)), <int>(count - i))
 
 
 cdef inline vec magnitude(vec v) noexcept nogil:

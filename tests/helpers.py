@@ -20,6 +20,8 @@ EAGER_THREADS = {"thread_work": 1, "adaptive": False}
 SMALL_BLOCKS = {
     "depth_block": 24,
     "height_bytes": 512,
+    "skip_vectors": 1,
+    "skip_reuse": 0,
     "round_rows": 96,
     "rows_bytes": 4096,
     "piece_size": 40,

@@ -63,4 +63,4 @@ def given_gradient(width: int, dtype: np.dtype[Any]) -> tuple[None, Array, int]:
 def sparse_view(x: Any) -> Any:
     """A checked CSR matrix as the kernels read it."""
     columns, starts = np.ascontiguousarray(x.indices, np.int32), np.ascontiguousarray(x.indptr, np.int64)
-    return native.kernels(x.dtype).SparseRows(np.require(x.data, requirements="CA"), columns, starts, x.shape[1])
+    return native.kernels(x.dtype).SparseRows(np.require(x.data, requirements=["C", "A"]), columns, starts, x.shape[1])

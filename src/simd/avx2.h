@@ -13,6 +13,7 @@ PRIMITIVE vec root(vec v) { return OP(sqrt)(v); }
 PRIMITIVE vec at_least(vec v, vec bound) { return OP(max)(bound, v); }
 PRIMITIVE vec at_most(vec v, vec bound) { return OP(min)(bound, v); }
 PRIMITIVE int any_less(vec a, vec b) { return OP(movemask)((vec)(a < b)); }
+PRIMITIVE uint64_t nonzero_lanes(vec v) { return OP(movemask)((vec)(v != 0)); }
 
 PRIMITIVE vec zip_low(vec a, vec b) { return OP(unpacklo)(a, b); }
 PRIMITIVE vec zip_high(vec a, vec b) { return OP(unpackhi)(a, b); }

@@ -14,8 +14,8 @@ typedef uint64_t word;
 
 #define PRIMITIVE static inline __attribute__((always_inline))
 
-/* Defines vec, REGISTERS, TILE_VECTORS, splat, fused, root, at_least, at_most, any_less and the shuffles.
- * It may also define load_part and store_part, under MASKED_MEMORY. */
+/* Defines vec, REGISTERS, TILE_VECTORS, splat, fused, root, at_least, at_most, any_less, nonzero_lanes and the
+ * shuffles. It may also define load_part and store_part, under MASKED_MEMORY, and quotient, under OWN_QUOTIENT. */
 #include ISA_HEADER
 
 enum { LANES = sizeof(vec) / sizeof(real), BLOCK_LANES = 16 / sizeof(real) };
@@ -27,6 +27,8 @@ typedef int32_t integers __attribute__((vector_size(4 * LANES)));
 
 PRIMITIVE vec load(const real *p) { return *(const unaligned *)p; }
 PRIMITIVE void store(real *p, vec v) { *(unaligned *)p = v; }
+/* Keeps an address in one register, where the compiler would index it or precompute and spill its steps. */
+PRIMITIVE real *opaque(const real *p) { __asm__ volatile("" : "+r"(p)); return (real *)p; }
 PRIMITIVE real lane(vec v, int i) { return v[i]; }
 PRIMITIVE words bits_of(vec v) { return (words)v; }
 PRIMITIVE vec from_bits(words w) { return (vec)w; }
@@ -36,6 +38,10 @@ PRIMITIVE vec from_hashes(hashes h) { return __builtin_convertvector((integers)h
 PRIMITIVE vec blend(words mask, vec yes, vec no) { return (vec)((mask & (words)yes) | (~mask & (words)no)); }
 PRIMITIVE vec if_less(vec a, vec b, vec yes, vec no) { return blend((words)(a < b), yes, no); }
 PRIMITIVE vec if_equal(vec a, vec b, vec yes, vec no) { return blend((words)(a == b), yes, no); }
+
+#ifndef OWN_QUOTIENT
+PRIMITIVE vec quotient(vec a, vec b) { return a / b; }
+#endif
 
 #ifndef MASKED_MEMORY
 PRIMITIVE vec load_part(const real *p, int count) {

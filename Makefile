@@ -1,0 +1,48 @@
+# Every target sets up what it needs, in .venv.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet
+KERNELS := CMakeLists.txt pyproject.toml mlp_fast/version.py $(shell find src -type f)
+# These two variables would pin the peers' BLAS to settings that are not its best.
+BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python
+
+.PHONY: demo test lint bench sanitize
+
+demo: .venv/built .venv/sklearn
+	$(BIN)/python -m examples.demo
+
+test: .venv/built .venv/test
+	$(BIN)/python -m pytest -q
+
+lint: .venv/built .venv/test .venv/lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/cython-lint src/*.pyx src/*.pxi
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# ONLY picks tables, as in `make bench ONLY="training or serving"`.
+bench: .venv/built .venv/bench
+	mkdir -p build
+	$(BENCH) -m pytest -q benchmarks -k "$(ONLY)" --benchmark-quiet --benchmark-json build/benchmarks.json
+	$(BENCH) -m benchmarks.report build/benchmarks.json
+
+sanitize: .venv/built .venv/test
+	$(INSTALL) --no-deps --upgrade --target build/sanitized -C cmake.define.MLP_FAST_SANITIZE=ON .
+	PYTHONPATH=build/sanitized ASAN_OPTIONS=detect_leaks=0 \
+	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so)" \
+	$(BIN)/python -m pytest -q --timeout 1200 tests/test_kernels.py
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/built: $(KERNELS) | $(BIN)/pip
+	$(INSTALL) .
+	touch $@
+
+# An extra's packages. The kernels are not built again for it.
+.venv/%: pyproject.toml | $(BIN)/pip
+	$(BIN)/python -c "import tomllib; project = tomllib.load(open('$<', 'rb'))['project']; \
+	print(*project['optional-dependencies']['$*'], sep='\n')" > $@.txt
+	$(INSTALL) -r $@.txt
+	touch $@

@@ -1,0 +1,166 @@
+# The product for an operand that a ReLU has filled with zeros, commonly half of it or more.
+#
+#     c[i][j] = finish(sum over the k with a[i][k] != 0 of a[i][k] * b[k][j]  (+ c[i][j]))
+#
+# One row of c is summed at a time, so every multiply-add needs a load. That keeps pace with the
+# multipliers only from L1, which is why b is taken in blocks of SKIP_DEPTH by SKIP_VECTORS.
+# `a` is contiguous along k. A block with few zeros goes to the register tile, which sums in the same
+# order, so no result depends on that choice or on how the rows and the columns are cut.
+
+cdef enum:
+    SKIP_DEPTH = 64  # the bits of a mask
+    SKIP_VECTORS = 8  # enough independent sums to hide a multiply-add's latency
+    SKIP_ROWS = 64  # of c, for each pass over b
+
+cdef enum Operand:  # how b lies
+    READY  # in aligned rows that spread over the cache's sets
+    ROWS  # b[k][j]
+    COLUMNS  # b[j][k]
+
+cdef struct Block:
+    const real* b
+    Index b_step
+    Index column
+    int tail  # lanes of the last vector
+    # `runs` runs of `length` values to prefetch, a few with each row.
+    const real* ahead
+    Index runs, length, run_step
+
+
+cdef inline void skip_rows(const Product* p, const uint64_t* masks, const Block* block, int width) noexcept nogil:
+    cdef vec sums[SKIP_VECTORS]
+    cdef vec factor
+    cdef Index b_step = block.b_step, each = ceil_div(block.runs, p.rows), row, run, k
+    cdef const real* a
+    cdef const real* b
+    cdef real* c
+    cdef uint64_t mask
+    cdef int j, tail = block.tail
+    for row in range(p.rows):
+        a, c, mask = p.a + row * p.a_row, p.c + row * p.c_row + block.column, masks[row]
+        for run in range(row * each, min((row + 1) * each, block.runs)):
+            prefetch_run(block.ahead + run * block.run_step, block.length)
+        for j in range(width):
+            sums[j] = zero()
+        while mask:
+            k = lowest_bit(mask)
+            mask &= mask - 1
+            factor, b = splat(a[k]), opaque(block.b + k * b_step)
+            for j in range(width):
+                sums[j] = fused(factor, load(b + j * LANES), sums[j])
+        if p.accumulate:
+            for j in range(width):
+                sums[j] += load_up_to(c + j * LANES, tail if j == width - 1 else LANES)
+        if p.finish == RECTIFY:
+            for j in range(width):
+                sums[j] = at_least(sums[j], zero())
+        elif p.finish == MASK:
+            for j in range(width):
+                sums[j] = if_less(zero(), load(p.gate + (c - p.c) + j * LANES), sums[j], zero())
+        for j in range(width):
+            store_up_to(c + j * LANES, sums[j], tail if j == width - 1 else LANES)
+
+
+cdef void skip_block(const Product* p, const uint64_t* masks, const Block* block, Index vectors) noexcept nogil:
+    # Locals, since vector stores could alias the fields.
+    cdef Product whole = p[0]
+    cdef Block part = block[0]
+    if vectors == 8:
+        skip_rows(&whole, masks, &part, 8)
+    elif vectors == 7:
+        skip_rows(&whole, masks, &part, 7)
+    elif vectors == 6:
+        skip_rows(&whole, masks, &part, 6)
+    elif vectors == 5:
+        skip_rows(&whole, masks, &part, 5)
+    elif vectors == 4:
+        skip_rows(&whole, masks, &part, 4)
+    elif vectors == 3:
+        skip_rows(&whole, masks, &part, 3)
+    elif vectors == 2:
+        skip_rows(&whole, masks, &part, 2)
+    else:
+        skip_rows(&whole, masks, &part, 1)
+
+
+cdef void full_block(Product p, const Block* block, Index width, Index depth) noexcept nogil:
+    p.b, p.b_step, p.a_step, p.depths, p.segments = block.b, block.b_step, 1, &depth, 1
+    p.c, p.gate, p.columns = p.c + block.column, moved(<real*>p.gate, block.column), width
+    multiply_segments(&p, depth)
+
+
+cdef inline uint64_t nonzeros(const real* values, Index count) noexcept nogil:
+    """A bit for each of up to 64 values. Reads whole vectors."""
+    cdef uint64_t mask = 0
+    cdef int i
+    for i in range(SKIP_DEPTH // LANES):
+        if i * LANES < count:
+            mask |= nonzero_lanes(load(values + i * LANES)) << (i * LANES)
+    return mask & (~<uint64_t>0 >> (SKIP_DEPTH - count))
+
+
+cdef void skip_segment(const Product* p, Index depth, Operand layout, Index ahead) noexcept nogil:
+    """Up to SKIP_ROWS rows and SKIP_DEPTH terms. Unless `ahead` is 0, the next segment's b lies that far on."""
+    cdef vec packed[SKIP_DEPTH * SKIP_VECTORS]
+    cdef uint64_t masks[SKIP_ROWS]
+    cdef Index blocks = ceil_div(p.columns, SKIP_VECTORS * LANES), number, row, k, j, width, vectors
+    cdef Index filled = 0
+    cdef const real* source
+    cdef Span columns
+    cdef Block block
+    for row in range(p.rows):
+        masks[row] = nonzeros(p.a + row * p.a_row, depth)
+        filled += count_bits(masks[row])
+    for number in range(blocks):
+        columns = share(p.columns, number, blocks, LANES)
+        width = columns.stop - columns.start
+        vectors = ceil_div(width, LANES)
+        source = p.b + columns.start * (p.b_step if layout == COLUMNS else 1)
+        block = Block(
+            b=<real*>&packed[0], b_step=vectors * LANES, column=columns.start, tail=width - (vectors - 1) * LANES,
+            ahead=source + ahead, runs=depth, length=width, run_step=p.b_step,
+        )
+        if layout == READY:
+            block.b, block.b_step = source, p.b_step
+        elif layout == ROWS:
+            for k in range(depth):
+                for j in range(vectors):
+                    packed[k * vectors + j] = load(source + k * p.b_step + j * LANES)
+        else:
+            transpose(source, p.b_step, <real*>&packed[0], block.b_step, width, depth)
+            block.runs, block.length = width, depth
+        if ahead == 0:
+            block.runs = 0
+        if 100 * filled <= tuning.skip_percent * p.rows * depth:
+            skip_block(p, masks, &block, vectors)
+        else:
+            full_block(p[0], &block, width, depth)
+
+
+cdef void multiply_skipping(Product* p, Index depth, Operand layout) noexcept nogil:
+    """Compute a product of up to SKIP_ROWS rows and one segment. Uses `p` up."""
+    cdef Finish finish = p.finish
+    cdef Index jump = SKIP_DEPTH * (1 if layout == COLUMNS else p.b_step), terms
+    while depth > 0:
+        terms = min(depth, <Index>SKIP_DEPTH)
+        depth -= terms
+        p.finish = KEEP if depth else finish
+        skip_segment(p, terms, layout, jump if depth else 0)
+        p.a += terms
+        p.b += jump
+        p.accumulate = True
+
+
+cdef void multiply_segments_skipping(const Product* whole) noexcept nogil:
+    """Compute a product whose segments have up to SKIP_DEPTH terms each, and whose b is READY."""
+    cdef Index parts = ceil_div(whole.rows, SKIP_ROWS), part, segment
+    cdef Product p
+    cdef Span rows
+    for part in range(parts):
+        p, rows = whole[0], share(whole.rows, part, parts, 1)
+        p.rows, p.a, p.c = rows.stop - rows.start, p.a + rows.start * p.a_row, p.c + rows.start * p.c_row
+        for segment in range(p.segments):
+            skip_segment(&p, p.depths[segment], READY, 0)
+            p.a += p.jump
+            p.b += p.jump
+            p.accumulate = True

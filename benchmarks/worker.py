@@ -4,6 +4,7 @@ import importlib
 import multiprocessing
 import os
 import signal
+import time
 import warnings
 from collections.abc import Callable
 from itertools import pairwise
@@ -45,6 +46,7 @@ def _serve(name: str, pipe: Connection) -> None:
         if message := pipe.recv():
             case, training = message
             run = module.trainer(case, *case.data()) if training else _serving(module, case)
+            time.sleep(0.2)  # the BLAS threads that made the data spin for a while
         pipe.send(run())
 
 

@@ -6,6 +6,7 @@ from .engines.compiled_layers import (
     ELU,
     GELU,
     SELU,
+    BatchNorm,
     Dense,
     Dropout,
     LayerNorm,
@@ -21,7 +22,6 @@ from .engines.compiled_layers import (
 from .errors import DivergenceError, FitWarning
 from .history import History
 from .layers.base import Layer
-from .layers.normalization import BatchNorm
 from .losses import MSE, Absolute, BinaryCrossEntropy, CrossEntropy, Gaussian, Huber, Loss, Poisson, Quantile
 from .native import info
 from .optimizers import SGD, Adam, AdamW, Optimizer, RMSprop

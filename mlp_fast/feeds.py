@@ -1,7 +1,7 @@
 """Where an epoch's batches come from: arrays, or an iterable of batches."""
 
-from collections.abc import Iterator, Sized
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Sized
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from .examples import ClassWeight, Examples, Reader, holdout
 from .state import TrainingState
 
 DEFAULT_BATCH = 128
+
+Shuffle: TypeAlias = Callable[[int], Array]  # an order for so many rows
 
 
 class Stint(NamedTuple):
@@ -27,7 +29,9 @@ class Feed:
     validation: Examples | None = None
     latest: Examples  # some training rows, on which to try the final weights
 
-    def __init__(self, reader: Reader, batch_size: int | str | None, shuffle: bool, default: int | None) -> None:
+    def __init__(
+        self, reader: Reader, batch_size: int | str | None, shuffle: Shuffle | None, default: int | None
+    ) -> None:
         self.reader, self.shuffle = reader, shuffle
         batch_size = default if batch_size == "auto" else batch_size
         self.batch_size = None if batch_size is None else settings.whole("batch_size", batch_size)
@@ -39,7 +43,7 @@ class Feed:
         batch = min(self.batch_size or examples.size, examples.size)
         rates = state.rates(-(-examples.size // batch), start, length)
         if self.shuffle and batch < examples.size:
-            examples = examples.part(state.rng.permutation(examples.size))
+            examples = examples.part(self.shuffle(examples.size))
         for block in examples.blocks(batch):
             steps = -(-block.size // batch)
             yield Stint(block, batch, rates[:steps])
@@ -59,7 +63,7 @@ class ArrayFeed(Feed):
         validation: Any,
         class_weight: ClassWeight | None,
         batch_size: int | str | None,
-        shuffle: bool,
+        shuffle: Shuffle | None,
         seed: int,
     ) -> None:
         super().__init__(reader, batch_size, shuffle, DEFAULT_BATCH)
@@ -90,7 +94,7 @@ class StreamFeed(Feed):
         validation: Any,
         class_weight: ClassWeight | None,
         batch_size: int | str | None,
-        shuffle: bool,
+        shuffle: Shuffle | None,
         epochs: int,
     ) -> None:
         super().__init__(reader, batch_size, shuffle, None)

@@ -187,12 +187,13 @@ class Network:
         try:
             engine, state, epochs = self._engine, self._state, settings.whole("epochs", epochs, 0)
             optimizer = self._optimizer_for_fit(optimizer)
+            order = partial(engine.shuffled, state.rng) if shuffle else None
             feed: Feed
             if y is not None:
                 data = (x, y, sample_weight)
-                feed = ArrayFeed(engine.reader, data, validation, class_weight, batch_size, shuffle, self._seed)
+                feed = ArrayFeed(engine.reader, data, validation, class_weight, batch_size, order, self._seed)
             elif sample_weight is None:
-                feed = StreamFeed(engine.reader, x, validation, class_weight, batch_size, shuffle, epochs)
+                feed = StreamFeed(engine.reader, x, validation, class_weight, batch_size, order, epochs)
             else:
                 raise ValueError("batches carry their own weights: yield (x, y, sample_weight)")
             min_delta, stopping = settings.number("min_delta", min_delta), None
@@ -271,12 +272,7 @@ class Network:
 
     def activations(self, x: Any) -> list[Array]:
         """The output of each layer, as in a prediction."""
-        rows, lone = checks.table("x", x, self._engine.inputs)
-        dense = isinstance(rows, np.ndarray)
-        outputs = [checks.finite("x", rows, self.dtype) if dense else self._engine.reader.sparse("x", rows)]
-        for layer in self._engine.layers:
-            outputs.append(layer.forward(outputs[-1], training=False))
-        return [output[0] if lone else output for output in outputs[1:]]
+        return self._engine.activations(x)
 
     def get_parameters(self) -> Array:
         """A flat copy of the parameters, layer by layer: weight (row-major), then bias."""

@@ -10,13 +10,14 @@ import numpy as np
 from .checks import Array
 from .engines.stepwise import Stepwise
 from .errors import DivergenceError, FitWarning
+from .examples import Examples
 from .feeds import ArrayFeed, Feed
 from .history import History
 from .progress import Progress
 from .schedules import Schedule
 from .state import TrainingState
 
-PROBE_ROWS, SAMPLE_ROWS = 32, 2048
+PROBE_ROWS, GLANCE_ROWS, SAMPLE_ROWS = 32, 128, 2048
 
 
 class Safeguard:
@@ -155,23 +156,29 @@ class Fit:
             self.compare_with_constant()
 
     def compare_with_constant(self) -> None:
-        engine, examples = self.engine, self.feed.latest
-        rows = max(16, min(SAMPLE_ROWS, 16 * SAMPLE_ROWS // engine.outputs))
-        sample = examples.part(slice(None, None, -(-examples.size // rows)))
-        y, weights = sample.y[sample.order], None if sample.weights is None else sample.weights[sample.order]
-        if (y == y[0]).all() or (weights is not None and not weights.any()):
+        # A small sample is enough to clear most fits.
+        loss, baseline = self.history.loss[-1], self.constant_loss(GLANCE_ROWS)[0]
+        if loss < baseline - 0.5 * abs(baseline):
             return
-        constant = engine.loss._constant(y, weights, engine.outputs)
-        if constant is None:
-            return
-        values = engine.loss.evaluate(np.tile(constant, (len(y), 1)), y)[0]
-        baseline = float(np.mean(values if weights is None else values * weights))
+        baseline, sample = self.constant_loss(SAMPLE_ROWS)
         # A handful of steps may simply not have got there yet.
         limit = baseline + abs(baseline) * (0.02 if self.steps >= 50 else 9)
-        if self.history.loss[-1] > limit and (loss := engine.mean_loss(sample)) > limit:
+        if loss > limit and (loss := self.engine.mean_loss(sample)) > limit:
             warnings.warn(
                 f"the fit ended with a loss of {loss:.4g}, worse than the {baseline:.4g} of predicting a constant. "
                 "Check the scaling of x and y and the learning rate, or train for longer.",
                 FitWarning,
                 stacklevel=5,
             )
+
+    def constant_loss(self, rows: int) -> tuple[float, Examples]:
+        """The loss of the best constant on a sample of the training rows, or NaN if it says nothing."""
+        engine, examples = self.engine, self.feed.latest
+        rows = max(16, min(rows, 16 * rows // engine.outputs))
+        sample = examples.part(slice(None, None, -(-examples.size // rows)))
+        y, weights = sample.y[sample.order], None if sample.weights is None else sample.weights[sample.order]
+        telling = (y != y[0]).any() and (weights is None or weights.any())
+        if not telling or (constant := engine.loss._constant(y, weights, engine.outputs)) is None:
+            return math.nan, sample
+        values = engine.loss.evaluate(np.tile(constant, (len(y), 1)), y)[0]
+        return float(np.mean(values if weights is None else values * weights)), sample

@@ -1,5 +1,10 @@
 # Layer normalisation. With rows along the lanes, a row's statistics are plain vector sums.
 
+cdef inline vec inverse_deviation(vec variance, double epsilon) noexcept nogil:
+    # Adding variance - variance turns an overflow into NaN, where it would give zeros.
+    return one() / root(variance + splat(epsilon)) + (variance - variance)
+
+
 cdef void layer_norm_forward(const Net* net, int s, const Chunk* chunk, Span rows) noexcept nogil:
     cdef const Stage* stage = &net.stages[s]
     cdef const real* gain = net.parameters + stage.weight
@@ -17,8 +22,7 @@ cdef void layer_norm_forward(const Net* net, int s, const Chunk* chunk, Span row
         for unit in range(width):
             value = load(x + unit * stride) - mean
             variance = fused(value, value, variance)
-        # Adding variance - variance turns an overflow into NaN, where it would give zeros.
-        inverse = one() / root(variance / splat(width) + splat(stage.epsilon)) + (variance - variance)
+        inverse = inverse_deviation(variance / splat(width), stage.epsilon)
         for unit in range(width):
             value = (load(x + unit * stride) - mean) * inverse
             store(y + unit * stride, fused(value, splat(gain[unit]), splat(bias[unit])))

@@ -4,7 +4,6 @@ from cpython.exc cimport PyErr_CheckSignals
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 
 CORES = (None, "dense", "layer_norm")
-HEADS = ("scores", "finite_scores", "probabilities", "classes")
 
 cdef enum:
     GIL_WORK = 10_000  # slots below which releasing the GIL costs more than it gives
@@ -14,15 +13,18 @@ cdef class Scratch:
     """Memory that one call borrows from its model, and that is kept for the next."""
 
     cdef Place* places
+    cdef real** taps
     cdef readonly cnp.ndarray block
 
     def __cinit__(self, Index stages):
         self.places = <Place*>PyMem_Calloc(stages, sizeof(Place))
-        if self.places == NULL:
+        self.taps = <real**>PyMem_Calloc(stages, sizeof(real*))
+        if self.places == NULL or self.taps == NULL:
             raise MemoryError()
 
     def __dealloc__(self):
         PyMem_Free(self.places)
+        PyMem_Free(self.taps)
 
     cdef real* room(self, Index size) except NULL:
         """At least `size` values, starting on a cache line."""
@@ -90,7 +92,7 @@ cdef class Model:
 
     cdef Scratch borrow(self, Net* net):
         cdef Scratch scratch = self.spare.pop() if self.spare else Scratch(self.last + 1)
-        net.stages, net.places, net.last = self.stages, scratch.places, self.last
+        net.stages, net.places, net.last, net.taps = self.stages, scratch.places, self.last, NULL
         net.parameters, net.input_major = <const real*>cnp.PyArray_DATA(self.parameters), self.input_major
         return scratch
 
@@ -106,7 +108,7 @@ cdef class Model:
         # Few rows either leave lanes empty or wait for the weights to arrive.
         return work * min(3, <double>round_up(rows, LANES) / rows)
 
-    cdef int run_forward(self, Prediction* job) except -1:
+    cdef int run_forward(self, Prediction* job, list taps=None) except -1:
         cdef Index rows = min(job.data.count, <Index>CHUNK_ROWS), total = ceil_div(job.data.count, CHUNK_ROWS)
         job.faults = 0
         if total == 0:
@@ -115,6 +117,11 @@ cdef class Model:
         cdef int threads = threads_for(chunk_work * job.data.count / rows, self.threads)
         cdef Index stint = threads * max(1, <Index>(tuning.slice_work / chunk_work))
         cdef Scratch scratch = self.borrow(&job.net)
+        cdef int s
+        if taps is not None:
+            job.net.taps = scratch.taps
+            for s in range(1, self.last + 1):
+                scratch.taps[s] = reals(taps[s - 1], job.data.count * self.stages[s].outputs)
         job.shared = (
             threads > 1 and total <= min(4 * threads, <Index>MAX_CHUNKS, stint)
             and chunk_work * total >= <double>tuning.shared_work * threads * self.last
@@ -159,6 +166,22 @@ cdef class Model:
         if job.faults:
             return None
         return result[()] if lone and head == CLASSES else result
+
+    def stage_outputs(self, x):
+        """Each stage's output for a 2-D float array. Returns None where `predict` would."""
+        cdef Prediction job
+        cdef cnp.npy_intp shape[2]
+        cdef list outputs = []
+        cdef int s
+        if self.sparse or not describe_inputs(x, self.inputs, &job.data) or x.ndim != 2:
+            return None
+        for s in range(1, self.last + 1):
+            shape[0], shape[1] = job.data.count, self.stages[s].outputs
+            outputs.append(cnp.PyArray_SimpleNew(2, shape, REAL_TYPE))
+        job.head, job.checked, job.result = SCORES, True, reals(outputs[self.last - 1], 0)
+        job.net.dropping, job.step = False, 0
+        self.run_forward(&job, outputs)
+        return None if job.faults else outputs
 
     def chunk_losses(self, tuple examples, tuple loss):
         """The weighted sums of the losses of runs of rows."""

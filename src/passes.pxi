@@ -59,6 +59,18 @@ cdef bint read_inputs(const Net* net, const Data* data, const Chunk* chunk, Span
     return not checked or all_finite(at(chunk, place.output, units.start), chunk.stride, width, chunk.rows)
 
 
+cdef void tap(
+    const Place* place, const Chunk* chunk, real* target, Index stride, Span units, bint rows_filled
+) noexcept nogil:
+    cdef const real* rows = chunk.space + place.rows + units.start
+    cdef Index row
+    if not rows_filled:
+        to_rows(chunk, place.output, target, stride, units)
+        return
+    for row in range(chunk.rows):
+        copy_values(rows + row * place.row_stride, target + row * stride + units.start, units.stop - units.start)
+
+
 cdef void forward_stage(const Net* net, int s, const Data* data, const Chunk* chunk, Span units) noexcept nogil:
     """Everything in a stage that can be split by units, which a layer norm's core cannot."""
     cdef const Stage* stage = &net.stages[s]
@@ -105,6 +117,9 @@ cdef void forward_stage(const Net* net, int s, const Data* data, const Chunk* ch
         drop(stage, place, chunk, units)
     if (place.wants_rows or next_thin) and not rows_filled:
         to_rows(chunk, place.output, rows, place.row_stride, units)
+        rows_filled = True
+    if net.taps != NULL:
+        tap(place, chunk, net.taps[s] + chunk.first * stage.outputs, stage.outputs, units, rows_filled)
 
 
 cdef bint forward(const Net* net, int last, const Data* data, const Crew* crew, bint checked) noexcept nogil:

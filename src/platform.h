@@ -44,7 +44,6 @@
 
 /* Without the empty statement, GCC deletes a function that only prefetches. */
 #define prefetch(address) ({ __builtin_prefetch(address, 0, 2); __asm__ volatile(""); })
-#define prefetch_to_write(address) ({ __builtin_prefetch(address, 1, 3); __asm__ volatile(""); })
 #define count_bits(mask) __builtin_popcountll(mask)
 #define lowest_bit(mask) __builtin_ctzll(mask)
 #define atomic_add(counter, amount) __atomic_fetch_add(counter, amount, __ATOMIC_ACQ_REL)

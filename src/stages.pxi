@@ -48,6 +48,7 @@ cdef struct Net:
     const real* parameters
     bint input_major  # whether a sparse core's weight is held as (inputs, outputs)
     bint dropping
+    real** taps  # for each stage, a matrix that gets its output; or NULL
     Index space  # values in a chunk's workspace
     Index spare  # offset of room for the targets' panel, or for a product that comes as rows
 

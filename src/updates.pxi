@@ -7,9 +7,6 @@ cdef enum RuleCode:
     RMSPROP
     ADAM
 
-cdef enum:
-    UPDATE_LEAD = 32 * LINE  # how far ahead weights are taken back from the cores that read them
-
 RULES = ("plain", "momentum", "nesterov", "rmsprop", "adam")
 
 cdef struct Rule:
@@ -101,10 +98,7 @@ cdef inline void update_vector(Run* run, RuleCode code, Index i, Index left) noe
 
 cdef inline void update_run(Run* run, RuleCode code, Index count) noexcept nogil:
     cdef Index i = 0
-    reclaim(run.parameters, min(count, <Index>UPDATE_LEAD))
     while i + LANES <= count:
-        if i + UPDATE_LEAD < count:
-            prefetch_to_write(run.parameters + i + UPDATE_LEAD)
         update_vector(run, code, i, LANES)
         i += LANES
     if i < count:
@@ -190,7 +184,7 @@ def update_arrays(
         if not 0 <= job.start <= job.stop <= size:
             raise IndexError("the kernels were given a span outside the parameters")
         work = <double>UPDATE_WORK * (job.stop - job.start) / LANES
-        team = threads_for(work, threads)
+        team = threads_for(work / 8, threads)  # most of the time goes on fetching, which a thread adds to
         with nogil:
             run_team(update_share, &job, team, work)
         for block in range(ceil_div(job.stop - job.start, FLAT_BLOCK)):

@@ -48,7 +48,6 @@ cdef extern from "simd/vector.h" nogil:
 
 cdef extern from "platform.h" nogil:
     void prefetch(const void* address)
-    void prefetch_to_write(const void* address)
     Index count_bits(uint64_t mask)
     Index lowest_bit(uint64_t mask)
 
@@ -92,13 +91,6 @@ cdef inline void prefetch_run(const real* start, Index count) noexcept nogil:
     cdef Index line
     for line in range(ceil_div(count, LINE)):
         prefetch(start + line * LINE)
-
-
-cdef inline void reclaim(const real* start, Index count) noexcept nogil:
-    """Ask for lines that another core has read. Plain stores would wait for them one by one."""
-    cdef Index line
-    for line in range(ceil_div(count, LINE)):
-        prefetch_to_write(start + line * LINE)
 
 
 cdef inline vec zero() noexcept nogil:

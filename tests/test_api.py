@@ -84,11 +84,17 @@ def test_a_lone_dense_layer(nn, dtype):
 @pytest.mark.parametrize(
     ("activation", "init", "variance"),
     [
-        ("relu", None, 2 / 300), ("tanh", None, 2 / 400), ("sigmoid", None, 2 / 400), ("selu", None, 1 / 300),
-        ("relu", "glorot_normal", 2 / 400), ("tanh", "he", 2 / 300), ("relu", "orthogonal", 1 / 300), ("relu", "zeros", 0),
+        ("relu", None, 2 / 300),
+        ("tanh", None, 2 / 400),
+        ("sigmoid", None, 2 / 400),
+        ("selu", None, 1 / 300),
+        ("relu", "glorot_normal", 2 / 400),
+        ("tanh", "he", 2 / 300),
+        ("relu", "orthogonal", 1 / 300),
+        ("relu", "zeros", 0),
         ("relu", lambda rng, shape: rng.normal(0, 3, shape), 9),
     ],
-)  # fmt: skip
+)
 def test_initial_weights(nn, activation, init, variance):
     first = nn.Network.from_sizes([300, 100, 2], activation, init=init, seed=0).layers[0]
     assert first.weight.var() == pytest.approx(variance, rel=0.03)
@@ -186,7 +192,7 @@ def test_repr_shows_shapes_counts_and_routes():
     net = mlp_fast.Network([mlp_fast.Dense(100, 30), mlp_fast.BatchNorm(30)])
     net.layers[0].frozen = True
     assert "3,090 parameters, float32" in repr(net)
-    assert re.search(r"100 -> 30 +3,030 +compiled, frozen\n.*30 -> 30 +60 +NumPy", repr(net))
+    assert re.search(r"100 -> 30 +3,030 +compiled, frozen\n.*30 -> 30 +60 +compiled", repr(net))
     assert repr(classifier(mlp_fast)).count("fused") == 3
     assert "compiled" not in repr(classifier(reference))
 

@@ -104,9 +104,18 @@ def duplicated_and_unsorted(x):
 
 
 @pytest.mark.parametrize(
-    "form", [sparse.csr_array, sparse.csr_matrix, sparse.csc_array, sparse.coo_matrix, sparse.lil_array, sparse.dok_array,
-             duplicated_and_unsorted, lambda x: sparse.csr_array(x.astype(int))],
-)  # fmt: skip
+    "form",
+    [
+        sparse.csr_array,
+        sparse.csr_matrix,
+        sparse.csc_array,
+        sparse.coo_matrix,
+        sparse.lil_array,
+        sparse.dok_array,
+        duplicated_and_unsorted,
+        lambda x: sparse.csr_array(x.astype(int)),
+    ],
+)
 def test_sparse_formats(nn, form):
     x = form(X)
     stored = x.nnz

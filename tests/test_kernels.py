@@ -16,38 +16,7 @@ from mlp_fast.layers.activations import ACTIVATIONS
 
 pytestmark = [pytest.mark.usefixtures("isa"), pytest.mark.filterwarnings("ignore::mlp_fast.FitWarning")]
 
-EDGES = [
-    1,
-    2,
-    3,
-    4,
-    5,
-    6,
-    7,
-    8,
-    9,
-    10,
-    11,
-    15,
-    16,
-    17,
-    23,
-    24,
-    25,
-    31,
-    32,
-    33,
-    47,
-    48,
-    49,
-    63,
-    64,
-    65,
-    80,
-    97,
-    129,
-    200,
-]
+EDGES = [*range(1, 12), 15, 16, 17, 23, 24, 25, 31, 32, 33, 47, 48, 49, 63, 64, 65, 80, 97, 129, 200]
 MARK = 12345.0
 
 
@@ -114,11 +83,69 @@ def test_the_three_products_are_exact_on_small_integers(dtype, rng):
             assert (margins[-32:] == MARK).all()
 
 
+@pytest.mark.usefixtures("plan")
+@pytest.mark.parametrize("shift", [-30, 0, 30], ids=["mostly zeros", "half", "few zeros"])
+def test_products_that_skip_zeros_are_exact_on_small_integers(dtype, rng, shift):
+    for number, (rows, first, second) in enumerate(itertools.islice(edge_shapes(), 0, None, 4)):
+        nets = [
+            nn.Network.from_sizes([first, second + 40, first + 40, 2], dtype=dtype, n_threads=1 + number % 3)
+            for nn in (mlp_fast, reference)
+        ]
+        parameters = rng.integers(-1, 2, nets[0].n_parameters)
+        for net in nets:
+            net.set_parameters(parameters)
+            for layer in net.layers[:4:2]:
+                layer.bias += shift // 3
+        x = rng.integers(-1, 2, (1 << rows.bit_length() - 1, first)).astype(dtype)  # so that a mean is exact
+        y = nets[1].forward(x) + rng.integers(-1, 2, (len(x), 2))
+        nets[0].loss_and_gradient(x, y)
+        poison(nets[0]._engine.model)
+        np.testing.assert_array_equal(*(net.loss_and_gradient(x, y)[1] for net in nets))
+        x = rng.integers(-1, 2, (rows, first)).astype(dtype)
+        np.testing.assert_array_equal(*(net.forward(x) for net in nets))
+        np.testing.assert_array_equal(*(net.input_gradient(x, 1) for net in nets))
+
+
+@pytest.mark.parametrize("width", [1, 15, 16, 37])
+def test_batch_norm_matches_the_reference(dtype, rng, width):
+    x, dy = (fenced(rng.normal(3, 2, (21, width)).astype(dtype), True) for _ in range(2))
+    weight, results = rng.normal(size=width), []
+    for nn in (mlp_fast, reference):
+        layer = nn.BatchNorm(width, dtype=dtype)
+        layer.weight = layer.bias = weight
+        y, dx = layer.forward(x, training=True), layer.backward(dy)
+        results.append(np.vstack([y, dx, *layer.gradients.values(), *layer.buffers.values()]))
+    assert_close(*results, dtype)
+
+
+@pytest.mark.parametrize("rows", [0, 1, 2, 3, 8, 9, 1000, 4097])
+def test_the_shuffle_is_numpys(rows):
+    ours, theirs, order = np.random.default_rng(rows), np.random.default_rng(rows), np.arange(rows)
+    native.kernels("float32").shuffle(ours.bit_generator, order)
+    np.testing.assert_array_equal(order, theirs.permutation(rows))
+    assert ours.random() == theirs.random()
+
+
 def mixed_layers(nn):
     return [
-        nn.Dropout(0.1), nn.Dense(19, 70), nn.ReLU(), nn.Dense(70, 33), nn.LayerNorm(33), nn.GELU(), nn.Dropout(0.3),
-        nn.Dense(33, 40), nn.ReLU(), nn.Tanh(), nn.Dense(40, 17), nn.ReLU(), nn.Dropout(0.2), nn.Dense(17, 6), nn.SiLU(),
-    ]  # fmt: skip
+        nn.Dropout(0.1),
+        nn.Dense(19, 70),
+        nn.ReLU(),
+        nn.Dense(70, 70),
+        nn.ReLU(),
+        nn.Dense(70, 33),
+        nn.LayerNorm(33),
+        nn.GELU(),
+        nn.Dropout(0.3),
+        nn.Dense(33, 40),
+        nn.ReLU(),
+        nn.Tanh(),
+        nn.Dense(40, 17),
+        nn.ReLU(),
+        nn.Dropout(0.2),
+        nn.Dense(17, 6),
+        nn.SiLU(),
+    ]
 
 
 def pair(layers, loss, dtype, **options):
@@ -138,6 +165,7 @@ def test_passes_match_the_reference(dtype, rng, rows):
         lambda net: net.evaluate(x, y),
         lambda net: net.loss_and_gradient(x, y)[1],
         lambda net: net.input_gradient(x, y),
+        lambda net: np.hstack(net.activations(x)),
     ):
         poison(fast._engine.model)
         assert_close(call(fast), call(plain), dtype)

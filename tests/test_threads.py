@@ -88,7 +88,8 @@ def test_no_global_setting_changes():
 def test_a_joblib_worker_keeps_to_its_share():
     code = """
         import joblib, mlp_fast
-        print(set(joblib.Parallel(n_jobs=max(2, joblib.cpu_count()))([joblib.delayed(lambda: mlp_fast.info()["threads"])()] * 2)))
+        tasks = [joblib.delayed(lambda: mlp_fast.info()["threads"])()] * 2
+        print(set(joblib.Parallel(n_jobs=max(2, joblib.cpu_count()))(tasks)))
     """
     assert run_python(code) == "{1}"
 

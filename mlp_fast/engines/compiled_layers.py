@@ -57,6 +57,23 @@ class LayerNorm(_Weighted, normalization.LayerNorm):
     __doc__ = normalization.LayerNorm.__doc__
 
 
+class BatchNorm(normalization.BatchNorm):
+    __doc__ = normalization.BatchNorm.__doc__
+
+    def _forward_by_batch(self, x: Array) -> tuple[Array, Array]:
+        y, statistics = np.empty_like(x), np.empty((3, self.width), x.dtype)
+        native.kernels(x.dtype).batch_norm_forward(x, self._flat[0], self.epsilon, y, statistics)
+        return y, statistics
+
+    def _backward(self, dy: Array) -> Array:
+        x, statistics, by_batch = self._kept
+        if not by_batch:
+            return super()._backward(dy)
+        dx = np.empty_like(x)
+        native.kernels(x.dtype).batch_norm_backward(x, dy, self._flat[0], statistics, dx, self._flat[1])
+        return dx
+
+
 class Dropout(dropout.Dropout):
     __doc__ = dropout.Dropout.__doc__
 
@@ -116,6 +133,8 @@ class Mish(_Activation, activations.Mish): ...
 class Sine(_Activation, activations.Sine): ...
 
 
-WITH_KERNELS: frozenset[type[BuiltIn]] = frozenset({Dense, LayerNorm, Dropout, *_Activation.__subclasses__()})
+WITH_KERNELS: frozenset[type[BuiltIn]] = frozenset(
+    {Dense, LayerNorm, BatchNorm, Dropout, *_Activation.__subclasses__()}
+)
 # Exact types, so that a subclass's override is never skipped.
-FUSABLE = WITH_KERNELS | {kind.__bases__[-1] for kind in WITH_KERNELS}
+FUSABLE = {each for kind in WITH_KERNELS - {BatchNorm} for each in (kind, kind.__bases__[-1])}

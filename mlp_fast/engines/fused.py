@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from .. import native
+from .. import checks, native
 from ..checks import Array, Rows
 from ..examples import Examples
 from ..layers.base import PADDING, BuiltIn, Layer, Packed, aligned_zeros
@@ -33,6 +34,13 @@ class CompiledSteps(Stepwise):
             rule, packed.parameters, state.moments, packed.gradient, spans, rate, state.count[0], self.threads
         )
 
+    def shuffled(self, rng: "np.random.Generator", rows: int) -> Array:
+        if rows >> 32:
+            return super().shuffled(rng, rows)
+        order = np.arange(rows)
+        native.kernels(self.dtype).shuffle(rng.bit_generator, order)
+        return order
+
     def route(self, layer: Layer) -> str:
         return "compiled" if type(layer) in WITH_KERNELS else "NumPy"
 
@@ -56,7 +64,7 @@ class Fused(CompiledSteps):
         self.softmax = type(loss) is CrossEntropy
 
     def route(self, layer: Layer) -> str:
-        return "compiled, fused" if self.fused_loss else super().route(layer)
+        return "compiled, fused"
 
     def set_threads(self, threads: int) -> None:
         super().set_threads(threads)
@@ -89,9 +97,14 @@ class Fused(CompiledSteps):
         return losses[: state.count[0] - before]
 
     def backpropagate(self, batch: Examples, step: int | None) -> float:
-        if not self.fused_loss:
-            return super().backpropagate(batch, step)
-        return self._gradient(batch, self.packed.gradient, step)
+        if self.fused_loss:
+            return self._gradient(batch, self._describe_loss(batch), self.packed.gradient, step)
+        # A loss in NumPy sits between two native calls; the second repeats the forward pass.
+        model, rows = self._model_and_rows(batch.x, batch.size)
+        value, dy = self._loss_and_slope(model.predict(rows, SCORES, False, step), batch)
+        given = stages.given_gradient(self.outputs, self.dtype)
+        self._gradient(Examples(batch.x, checks.cast(dy, self.dtype)), given, self.packed.gradient, step)
+        return value
 
     def loss_and_gradient(self, examples: Examples) -> tuple[float, Array]:
         if not self.fused_loss:
@@ -99,13 +112,13 @@ class Fused(CompiledSteps):
         blocks, value, total = examples.blocks(64), 0.0, None
         for block in blocks:
             share, gradient = block.size / examples.size, np.zeros_like(self.packed.gradient)
-            value += share * self._gradient(block, gradient, None)
+            value += share * self._gradient(block, self._describe_loss(block), gradient, None)
             total = gradient if share == 1 else share * gradient + (0 if total is None else total)
         assert total is not None
         return value, total
 
-    def _gradient(self, batch: Examples, gradient: Array, step: int | None) -> float:
-        loss, learns = self._describe_loss(batch), self._stage_learns()
+    def _gradient(self, batch: Examples, loss: tuple[Any, ...], gradient: Array, step: int | None) -> float:
+        learns = self._stage_learns()
         if isinstance(batch.x, np.ndarray):
             return self.model.gradient(tuple(batch), loss, learns, gradient, None, step)
         model, data = self._model_for(batch.x, True), (stages.sparse_view(batch.x), *batch[1:])
@@ -129,6 +142,15 @@ class Fused(CompiledSteps):
     def scores(self, x: Rows) -> Array:
         model, rows = self._model_and_rows(x, x.shape[0])
         return model.predict(rows, SCORES, False)
+
+    @cached_property
+    def unfused_model(self) -> Any:
+        described = stages.describe(self.layers, self.widths, self.packed.offsets, fuse=False)[0]
+        return self.kernels.Model(described, self.packed.values, self.packed.parameters.size)
+
+    def activations(self, x: Any) -> list[Array]:
+        self.unfused_model.threads = self.threads
+        return self.unfused_model.stage_outputs(x) or super().activations(x)
 
     def infer(self, x: Any, head: int) -> Array:
         # Float arrays need no Python check: the kernels give None for whatever they will not take.

@@ -31,14 +31,16 @@ def activation_setting(layer: Activation) -> float:
     return getattr(layer, layer._fixed[0]) if layer._fixed else 0
 
 
-def describe(layers: Sequence[Layer], widths: Sequence[int], offsets: Sequence[int]) -> tuple[list[Stage], list[int]]:
+def describe(
+    layers: Sequence[Layer], widths: Sequence[int], offsets: Sequence[int], fuse: bool = True
+) -> tuple[list[Stage], list[int]]:
     """The stages, and for each the index of its first layer."""
     stages: list[Stage] = []
     firsts = []
     filled = 2  # how far the last stage has got: core, activation, dropout
     for index, layer in enumerate(layers):
         part = 0 if isinstance(layer, Weighted) else 1 if isinstance(layer, Activation) else 2
-        if part <= filled:
+        if part <= filled or not fuse:
             stages.append(_EMPTY | {"inputs": widths[index], "outputs": widths[index + 1]})
             firsts.append(index)
         filled = part

@@ -38,8 +38,7 @@ class Stepwise:
             if isinstance(layer, Dropout) and step is not None:
                 layer.step = step
             x = layer.trace(x) if step is None else layer.forward(x, training=True)
-        values, dy = self._evaluate(x, batch)
-        dy = dy * (1 / len(values) if batch.weights is None else batch.weights[:, None] / len(values))
+        value, dy = self._loss_and_slope(x, batch)
         learning = [index for index, learns in enumerate(self.learns()) if learns]
         for index in reversed(range(learning[0], len(self.layers)) if learning else ()):
             layer = self.layers[index]
@@ -47,7 +46,12 @@ class Stepwise:
                 layer._set_gradients(checks.cast(dy, self.dtype))  # nobody needs its input's gradient
             else:
                 dy = layer.backward(dy)
-        return float(values.sum(dtype=np.float64)) / len(values)
+        return value
+
+    def _loss_and_slope(self, scores: Array, batch: Examples) -> tuple[float, Array]:
+        values, dy = self._evaluate(scores, batch)
+        shares = 1 / len(values) if batch.weights is None else batch.weights[:, None] / len(values)
+        return float(values.sum(dtype=np.float64)) / len(values), dy * shares
 
     def train(self, examples: Examples, batch: int, rates: Array, state: TrainingState, norms: Array | None) -> Array:
         """Take one step for each batch, and return their losses. Stops after one that is not finite."""
@@ -105,6 +109,9 @@ class Stepwise:
             )
         return (values if batch.weights is None else values * batch.weights), gradient
 
+    def shuffled(self, rng: "np.random.Generator", rows: int) -> Array:
+        return rng.permutation(rows)
+
     def learns(self) -> list[bool]:
         return [not layer.frozen and bool(layer.parameters) for layer in self.layers]
 
@@ -152,6 +159,14 @@ class Stepwise:
             for layer in reversed(self.layers):
                 dy = layer.backward(dy)
         return dy
+
+    def activations(self, x: Any) -> list[Array]:
+        rows, lone = checks.table("x", x, self.inputs)
+        dense = isinstance(rows, np.ndarray)
+        outputs = [checks.finite("x", rows, self.dtype) if dense else self.reader.sparse("x", rows)]
+        for layer in self.layers:
+            outputs.append(layer.forward(outputs[-1], training=False))
+        return [output[0] if lone else output for output in outputs[1:]]
 
     def infer(self, x: Any, head: int) -> Array:
         """Check `x`, and give the head's result for it."""

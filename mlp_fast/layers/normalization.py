@@ -68,34 +68,37 @@ class BatchNorm(_Normalization):
         self.momentum = 1.0 if momentum == 1 else settings.number("momentum", momentum, 0, 1)
 
     def _forward(self, x: Array, training: bool) -> Array:
-        rows, running = len(x), self.buffers
-        from_batch = training and rows > 1 and not (self.frozen or self._tracing)
-        mean = np.einsum("ij->j", x) / rows if from_batch else running["running_mean"]
-        centred = x - mean
-        variance = np.einsum("ij,ij->j", centred, centred) / rows if from_batch else running["running_variance"]
-        if from_batch:
-            running["running_mean"] += self.momentum * (mean - running["running_mean"])
-            running["running_variance"] += self.momentum * (
-                variance * (rows / (rows - 1)) - running["running_variance"]
-            )
-        inverse = self._inverse_deviation(variance)
+        rows, running_mean, running_variance = len(x), self.buffers["running_mean"], self.buffers["running_variance"]
+        if training and rows > 1 and not (self.frozen or self._tracing):
+            y, statistics = self._forward_by_batch(x)
+            running_mean += self.momentum * (statistics[0] - running_mean)
+            running_variance += self.momentum * (statistics[1] * (rows / (rows - 1)) - running_variance)
+            self._kept = x, statistics, True
+            return y
+        y, statistics = self._normalise(x, running_mean, running_variance)
         if training:
-            self._kept = centred, inverse, from_batch
-        y = centred * (inverse * self.weight)
-        y += self.bias
+            self._kept = x, statistics, False
         return y
 
+    def _normalise(self, x: Array, mean: Array, variance: Array) -> tuple[Array, Array]:
+        """The output, and the mean, variance and inverse deviation as rows."""
+        inverse = self._inverse_deviation(variance)
+        y = x - mean
+        y *= inverse * self.weight
+        y += self.bias
+        return y, np.array([mean, variance, inverse])
+
+    def _forward_by_batch(self, x: Array) -> tuple[Array, Array]:
+        return self._normalise(x, x.mean(axis=0), x.var(axis=0))
+
     def _backward(self, dy: Array) -> Array:
-        centred, inverse, from_batch = self._kept
-        along, total = np.einsum("ij,ij->j", dy, centred) * inverse, np.einsum("ij->j", dy)
+        x, (mean, _, inverse), by_batch = self._kept
+        normal = (x - mean) * inverse
+        along, total = np.einsum("ij,ij->j", dy, normal), dy.sum(axis=0)
         self.gradients["weight"], self.gradients["bias"] = along, total
-        if not from_batch:
-            return dy * (inverse * self.weight)
-        dx = centred * (along * inverse / -len(dy))
-        dx += dy
-        dx -= total / len(dy)
-        dx *= inverse * self.weight
-        return dx
+        if by_batch:  # each row also moved the mean and the variance
+            dy = dy - (total + normal * along) / len(dy)
+        return dy * (inverse * self.weight)
 
     def trace(self, x: Any) -> Array:
         self._tracing = True

@@ -1,24 +1,17 @@
 """The timed runs. Contenders take turns, round after round; report.py makes the tables."""
 
-import importlib.util
-
 import pytest
 
 from mlp_fast import native
 
 from .cases import FEATURE_CASES, HEADLINE, OTHERS, SERVING_CASES
-from .worker import CORES, Worker
-
-PACKAGES = {"ours": "mlp_fast", "pytorch": "torch"}
+from .worker import CORES, Worker, installed
 
 
 def turns(cases, peers, rounds):
     """Each peer runs on one core and on all, and is judged by the better."""
     entrants = [("ours", len(CORES))] + [
-        (peer, cores)
-        for peer in peers
-        if importlib.util.find_spec(PACKAGES.get(peer, peer))
-        for cores in sorted({1, len(CORES)})
+        (peer, cores) for peer in peers if installed(peer) for cores in sorted({1, len(CORES)})
     ]
     return pytest.mark.parametrize(
         ("case", "name", "cores"),

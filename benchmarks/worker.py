@@ -1,6 +1,6 @@
 """Each contender lives in a process of its own, which is stopped while another is timed."""
 
-import importlib
+import importlib.util
 import multiprocessing
 import os
 import signal
@@ -16,6 +16,10 @@ import numpy as np
 from .cases import Case
 
 CORES = sorted(os.sched_getaffinity(0))
+
+
+def installed(name: str) -> bool:
+    return importlib.util.find_spec({"ours": "mlp_fast", "pytorch": "torch"}.get(name, name)) is not None
 
 
 def _serving(module: Any, case: Case) -> Callable[[], float]:

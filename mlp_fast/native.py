@@ -2,13 +2,16 @@
 
 import importlib
 import os
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from . import cpus
 from .version import __version__
+
+if TYPE_CHECKING:
+    from .extension import Kernels
 
 try:
     _cpu = importlib.import_module("_mlp_fast.cpu")
@@ -30,9 +33,9 @@ def _budget() -> int:
     return cpus.budget() if os.getpid() == _pid else 1
 
 
-def kernels(dtype: DTypeLike) -> Any:
+def kernels(dtype: DTypeLike) -> "Kernels":
     """The module for this dtype and the chosen instruction set."""
-    module = _modules.get((ISA, dtype))
+    module: Any = _modules.get((ISA, dtype))
     if module is None:
         module = importlib.import_module(f"_mlp_fast.{ISA}_{np.dtype(dtype).name}")
         module.set_cpu_budget(_budget)

@@ -200,7 +200,7 @@ cdef class Model:
         memset(job, 0, sizeof(Training))
         describe_loss(loss, self.outputs, &job.loss)
         describe_examples(examples, self.inputs, job.loss.targets, &job.data)
-        job.batch = min(batch, job.data.count)
+        job.size, job.batch = self.size, min(batch, job.data.count)
         if job.batch < 1 or len(learns) != self.last or (self.sparse and not self.input_major):
             raise ValueError("the kernels were given no rows, or a model that cannot learn from them")
         cdef Scratch scratch = self.borrow(&job.net)
@@ -215,7 +215,7 @@ cdef class Model:
     cdef int run_backward(self, Training* job, Scratch scratch, real* gradient) except -1:
         """Run all steps, and copy the last gradient to `gradient` unless that is NULL."""
         cdef double row_work = 3 * self.row_work(&job.data, min(job.batch, <Index>CHUNK_ROWS))
-        plan_rounds(job, self.size, row_work)
+        plan_rounds(job, row_work)
         job.cut = cut_pieces(&job.net, CHUNK_ROWS if job.slabs else job.round_rows, NULL)
         cdef double work = row_work * job.round_rows + job.updating * <double>UPDATE_WORK * job.cut.parameters / LANES
         cdef int threads = min(threads_for(work, self.threads), job.slabs or MAX_THREADS)
@@ -241,16 +241,17 @@ cdef class Model:
         cdef Index used = 0
         cdef bint own_gradient = not applies_at_once(job) and (gradient == NULL or job.slabs > 1)
         lay_out_backward(&job.net, min(job.round_rows, <Index>CHUNK_ROWS), job.loss.targets)
-        job.gradient_jump = padded(self.size)
+        job.gradient_jump = padded(self.size + LINE)
         cdef Index space = claim(&used, job.net.space * (threads if job.slabs else sum_count(job)))
         cdef Index gradients = claim(&used, own_gradient * max(job.slabs, 1) * job.gradient_jump)
+        cdef Index copies = claim(&used, (job.updating and job.slabs > 0) * (threads - 1) * job.gradient_jump)
         cdef Index piece_space = claim(&used, threads * round_up(job.cut.largest, LINE))
         cdef Index sums = claim(&used, doubles(sum_count(job) * SLOT))
         cdef Index penalties = claim(&used, doubles(job.cut.count))
         cdef Index squares = claim(&used, doubles(job.cut.count))
         cdef Index pieces = claim(&used, ceil_div(job.cut.count * sizeof(Piece), sizeof(real)))
         cdef real* room = scratch.room(used)
-        job.space, job.piece_space = room + space, room + piece_space
+        job.space, job.copies, job.piece_space = room + space, room + copies, room + piece_space
         job.gradients = room + gradients if own_gradient else gradient
         job.sums, job.penalties = <double*>(room + sums), <double*>(room + penalties)
         job.squares = <double*>(room + squares)

@@ -173,27 +173,46 @@ cdef void piece_gradient(
         )
 
 
+cdef inline Piece as_runs(const Piece* piece) noexcept nogil:
+    """The piece with its rows joined into one, if they lie end to end."""
+    cdef Piece runs = piece[0]
+    if piece.columns == piece.stride:
+        runs.rows, runs.columns = 1, piece.rows * piece.columns
+    return runs
+
+
 cdef double update_piece(
     const Rule* rule, const Stride* stride, const Piece* piece, Gradient gradient, Index gradient_stride
 ) noexcept nogil:
     cdef bint penalised = piece.kind in (WEIGHTS, SPARSE_WEIGHTS)
+    cdef Piece runs = as_runs(piece)
     cdef double penalty = 0
     cdef Index row
-    if piece.columns == piece.stride:
-        return update(rule, stride, piece.offset, piece.rows * piece.columns, gradient, penalised)
-    for row in range(piece.rows):
-        penalty += update(rule, stride, piece.offset + row * piece.stride, piece.columns, gradient, penalised)
+    for row in range(runs.rows):
+        penalty += update(rule, stride, runs.offset + row * runs.stride, runs.columns, gradient, penalised)
         gradient.values += gradient_stride
     return penalty
 
 
-cdef double add_up_piece(const Piece* piece, real* gradients, Index slabs, Index jump) noexcept nogil:
-    """Sum the slabs' gradients into the first, and return the squared norm."""
+cdef double add_up_piece(const Piece* piece, Gradient gradient) noexcept nogil:
+    """Leave the sum in each slab's gradient, and return its squared norm."""
+    cdef Piece runs = as_runs(piece)
     cdef double squares = 0
-    cdef real* start
-    cdef Index row
-    cdef bint flat = piece.columns == piece.stride
-    for row in range(1 if flat else piece.rows):
-        start = gradients + piece.offset + row * piece.stride
-        squares += add_up(Gradient(start, slabs, jump), piece.columns * (piece.rows if flat else 1), start)
+    cdef Index _row
+    for _row in range(runs.rows):
+        squares += add_up(gradient, runs.columns)
+        gradient.values += runs.stride
     return squares
+
+
+cdef void collect_piece(const Piece* piece, real* replies, real* parameters) noexcept nogil:
+    """Move the new parameters that another thread has replied with. Zeroing them takes their lines along."""
+    cdef Piece runs = as_runs(piece)
+    cdef Index row, i, stop
+    for row in range(runs.rows):
+        i = runs.offset + row * runs.stride
+        stop = i + runs.columns
+        while i < stop:
+            store_up_to(parameters + i, load_up_to(replies + i, stop - i), stop - i)
+            store_up_to(replies + i, zero(), stop - i)
+            i += LANES

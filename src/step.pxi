@@ -8,7 +8,8 @@
 #
 # Slabs, for small networks, whose gradient is cheaper to send between cores than their activations:
 # the round is cut into slabs of rows, and one thread takes a slab all the way to a gradient of its
-# own. Then the team splits the pieces, adds up the slabs and updates.
+# own. Then the team splits the pieces, adds up the slabs and updates. Each thread works from a copy
+# of the parameters, and finds the others' updates in its slab; the first thread's copy is the network's.
 
 cdef enum:
     MAX_SLABS = 64
@@ -21,6 +22,7 @@ cdef struct Training:
     Rule rule
     bint updating  # otherwise one batch's gradient is left in `gradients`
     bint measuring  # whether the gradient's norm is needed before the update
+    Index size  # of the parameters
     Index batch, round_rows
     Index slabs  # 0 for shared rounds
     Cut cut
@@ -34,6 +36,7 @@ cdef struct Training:
     real* space
     real* gradients  # one for each slab, `gradient_jump` apart
     Index gradient_jump
+    real* copies  # of the parameters, for each thread but the first, as far apart
     real* piece_space  # for each thread
     double* sums  # of the losses of each chunk or slab
     double* penalties  # of each piece
@@ -142,7 +145,7 @@ cdef void shared_round(
                 piece_gradient(&job.net, &job.data, &block, &round, near, block.columns, False)
         if stride != NULL:
             job.penalties[i] = update_piece(
-                &job.rule, stride, piece, Gradient(near + done * piece.columns, 1, 0), piece.columns
+                &job.rule, stride, piece, Gradient(near + done * piece.columns, 1, 0, 0), piece.columns
             )
         done += piece.rows
 
@@ -161,25 +164,33 @@ cdef double gradient_norm(Training* job, bint record) noexcept nogil:
 
 cdef void close_batch(Training* job, Member* member, Span mine, Stride stride) noexcept nogil:
     """Add up the slabs, clip and update, as far as each is asked for."""
-    cdef Index slabs = max(job.slabs, 1), i
+    cdef Gradient gradient = Gradient(NULL, max(job.slabs, 1), job.gradient_jump, job.slabs)
     cdef const Piece* piece
     cdef double norm
-    if job.measuring or (slabs > 1 and not job.updating):
+    cdef Index i
+    if job.measuring or (job.slabs > 1 and not job.updating):
         for i in range(mine.start, mine.stop):
-            job.squares[i] = add_up_piece(&job.cut.pieces[i], job.gradients, slabs, job.gradient_jump)
-        slabs = 1
+            gradient.values = job.gradients + job.cut.pieces[i].offset
+            job.squares[i] = add_up_piece(&job.cut.pieces[i], gradient)
+        gradient.count = 1
     if job.measuring:
         barrier(member)
         norm = gradient_norm(job, member.rank == 0 and job.norms != NULL)
         if 0 < job.rule.clip_norm < norm:
             stride.scale = job.rule.clip_norm / norm
     if job.updating:
+        gradient.replies *= member.size > 1
         for i in range(mine.start, mine.stop):
             piece = &job.cut.pieces[i]
-            job.penalties[i] = update_piece(
-                &job.rule, &stride, piece, Gradient(job.gradients + piece.offset, slabs, job.gradient_jump),
-                piece.stride,
-            )
+            gradient.values = job.gradients + piece.offset
+            job.penalties[i] = update_piece(&job.rule, &stride, piece, gradient, piece.stride)
+
+
+cdef void collect_updates(const Training* job, Span mine, Index slab) noexcept nogil:
+    cdef Index i
+    for i in range(job.cut.count):
+        if not mine.start <= i < mine.stop:
+            collect_piece(&job.cut.pieces[i], job.gradients + slab * job.gradient_jump, job.rule.parameters)
 
 
 cdef inline double drain(double* values, Index count, Index step) noexcept nogil:
@@ -201,7 +212,10 @@ cdef inline bint applies_at_once(const Training* job) noexcept nogil:
 
 cdef void train_share(void* pointer, Member* member) noexcept nogil:
     """Work from the cursor on, until the end, a loss that is not finite, or a time to hear Ctrl-C."""
-    cdef Training* job = <Training*>pointer
+    cdef Training* shared = <Training*>pointer
+    cdef Training own = shared[0]
+    cdef Training* job = &own
+    cdef bint copying = job.updating and job.slabs and member.size > 1
     cdef Span mine = my_pieces(&job.cut, member)
     cdef Span slabs = share(job.slabs, member.rank, member.size, 1)
     cdef Index cursor = job.cursor, next_look = cursor + job.slice_rows, slab
@@ -210,6 +224,10 @@ cdef void train_share(void* pointer, Member* member) noexcept nogil:
     cdef bint leader = member.rank == 0, pause = False
     cdef Stride stride = Stride(0, 0, 0, 1)
     cdef Position now
+    if copying and not leader:
+        job.rule.parameters = job.copies + (member.rank - 1) * job.gradient_jump
+        job.net.parameters = job.rule.parameters
+        copy_values(shared.net.parameters, job.rule.parameters, job.size)
     while not pause:
         now = position_at(job, cursor)
         cursor += now.rows.rows
@@ -230,20 +248,22 @@ cdef void train_share(void* pointer, Member* member) noexcept nogil:
             if member.size > 1 or cursor >= next_look:
                 pause, next_look = pause or nanoseconds() > deadline, cursor + job.slice_rows
             if pause or cursor == job.data.count:
-                job.pause = True
+                shared.pause = True
         barrier(member)
-        pause = job.pause
+        pause = shared.pause
+        if copying and now.closes:
+            collect_updates(job, mine, slabs.start)
         if leader and now.closes and penalised:
             job.losses[now.step] += drain(job.penalties, job.cut.count, 1)
     if leader:
-        job.cursor, job.diverged = cursor, now.closes and not math.isfinite(job.losses[now.step])
+        shared.cursor, shared.diverged = cursor, now.closes and not math.isfinite(job.losses[now.step])
 
 
-cdef void plan_rounds(Training* job, Index parameters, double row_work) noexcept nogil:
+cdef void plan_rounds(Training* job, double row_work) noexcept nogil:
     """Choose between slabs and shared rounds, from the network and the batch size alone."""
     cdef Index vectors = ceil_div(job.batch, LANES)
     job.slabs, job.round_rows = 0, min(job.batch, tuning.round_rows)
-    if parameters > tuning.slab_parameters or job.net.stages[1].core == SPARSE or job.batch < 2 * LINE:
+    if job.size > tuning.slab_parameters or job.net.stages[1].core == SPARSE or job.batch < 2 * LINE:
         return
     job.slabs = 1
     # A slab of less than a chunk is slower, so only the first split goes below that.

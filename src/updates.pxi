@@ -24,10 +24,12 @@ cdef struct Stride:
     double shrink  # the share of a weight that decoupled decay takes
     double scale  # of the gradient, from clipping
 
-# The gradient of a run is the sum of `count` arrays, `jump` apart.
+# The gradient of a run is the sum of `count` arrays, `jump` apart. Whoever reads it then writes a
+# reply into `replies` arrays. A line that is read and written moves between cores whole, which was
+# measured to be six times faster than sharing it and taking it back.
 cdef struct Gradient:
-    const real* values
-    Index count, jump
+    real* values
+    Index count, jump, replies
 
 
 cdef int describe_rule(dict settings, cnp.ndarray parameters, Index size, tuple moments, Rule* rule) except -1:
@@ -63,6 +65,12 @@ cdef inline vec gradient_at(Gradient gradient, Index i, Index left) noexcept nog
     return total
 
 
+cdef inline void reply(Gradient gradient, Index i, vec value, Index left) noexcept nogil:
+    cdef Index slab
+    for slab in range(gradient.replies):
+        store_up_to(gradient.values + slab * gradient.jump + i, value, left)
+
+
 cdef struct Run:  # a rule and a stride as vectors, at the start of a run
     real* parameters
     real* first
@@ -93,7 +101,9 @@ cdef inline void update_vector(Run* run, RuleCode code, Index i, Index left) noe
         moment = fused(run.beta2, load_up_to(run.second + i, left), run.rest2 * gradient * gradient)
         store_up_to(run.second + i, moment, left)
         direction = quotient(direction, root(moment) + run.epsilon)
-    store_up_to(run.parameters + i, fused(run.rate, direction, weight), left)
+    weight = fused(run.rate, direction, weight)
+    store_up_to(run.parameters + i, weight, left)
+    reply(run.gradient, i, weight, left)
 
 
 cdef inline void update_run(Run* run, RuleCode code, Index count) noexcept nogil:
@@ -108,7 +118,7 @@ cdef inline void update_run(Run* run, RuleCode code, Index count) noexcept nogil
 cdef double update(
     const Rule* rule, const Stride* stride, Index offset, Index count, Gradient gradient, bint penalised
 ) noexcept nogil:
-    """Update `count` parameters from `offset` on, and return their penalty before the update."""
+    """Update `count` parameters from `offset` on, reply with them, and return their earlier penalty."""
     cdef Run run = Run(
         parameters=rule.parameters + offset,
         first=moved(rule.first, offset),
@@ -130,14 +140,13 @@ cdef double update(
     return sum_lanes(run.penalty) if run.penalised else 0
 
 
-cdef double add_up(Gradient gradient, Index count, real* total) noexcept nogil:
-    """Store a run's summed gradient, and return its squared norm."""
+cdef double add_up(Gradient gradient, Index count) noexcept nogil:
+    """Reply with a run's summed gradient, and return its squared norm."""
     cdef vec squares = zero(), value
     cdef Index i = 0
     while i < count:
         value = gradient_at(gradient, i, count - i)
-        if gradient.count > 1:
-            store_up_to(total + i, value, count - i)
+        reply(gradient, i, value, count - i)
         squares = fused(value, value, squares)
         i += LANES
     return sum_lanes(squares)
@@ -149,7 +158,7 @@ cdef enum:
 cdef struct FlatUpdate:
     Rule rule
     Stride stride
-    const real* gradient
+    real* gradient
     Index start, stop
     bint penalised
     double* penalties
@@ -163,7 +172,7 @@ cdef void update_share(void* pointer, Member* member) noexcept nogil:
         start = job.start + block * FLAT_BLOCK
         job.penalties[block] = update(
             &job.rule, &job.stride, start, min(job.stop - start, <Index>FLAT_BLOCK),
-            Gradient(job.gradient + start, 1, 0), job.penalised,
+            Gradient(job.gradient + start, 1, 0, 0), job.penalised,
         )
 
 

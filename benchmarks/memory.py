@@ -1,0 +1,42 @@
+"""How far a call raises the process's peak memory: python -m benchmarks.memory (Linux)"""
+
+import multiprocessing
+from pathlib import Path
+
+import numpy as np
+
+import mlp_fast
+
+from .report import print_table
+
+
+def peak_megabytes() -> float:
+    fields = Path("/proc/self/status").read_text().split()
+    return int(fields[fields.index("VmHWM:") + 1]) / 1000
+
+
+def measure(rows: int, call: str) -> float:
+    x = np.random.default_rng(0).standard_normal((rows, 54), np.float32)
+    y = x[:, :7].argmax(axis=1)
+    net = mlp_fast.Network.from_sizes([54, 128, 128, 7], loss="cross_entropy", seed=0)
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    before = peak_megabytes()
+    net.fit(x, y, epochs=2, progress=False) if call == "fit" else getattr(net, call)(x)
+    return peak_megabytes() - before
+
+
+if __name__ == "__main__":
+    calls = ["fit", "predict", "predict_proba"]
+    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+        print_table(
+            "MB added to the peak, 54-128-128-7",
+            ["Rows", "Size of x", *calls],
+            (
+                [
+                    f"{rows:,}",
+                    f"{rows * 54 * 4e-6:.0f}",
+                    *(f"{pool.apply(measure, (rows, call)):.1f}" for call in calls),
+                ]
+                for rows in (100_000, 1_000_000)
+            ),
+        )

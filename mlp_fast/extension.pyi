@@ -1,0 +1,71 @@
+"""The interface of a compiled kernel module, for type checkers. src/ has the docstrings."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from numpy.random import BitGenerator
+
+from .checks import Array
+
+class SparseRows:
+    def __init__(self, values: Array, columns: Array, starts: Array, width: int) -> None: ...
+
+class Model:
+    threads: int
+    def __init__(
+        self, stages: list[dict[str, Any]], parameters: Array, size: int, sparse: bool = ..., input_major: bool = ...
+    ) -> None: ...
+    def predict(self, x: object, head: int = ..., checked: bool = ..., step: int | None = ...) -> Array | Any: ...
+    def stage_outputs(self, x: object) -> list[Array] | None: ...
+    def chunk_losses(self, examples: tuple[Any, ...], loss: tuple[Any, ...]) -> Array: ...
+    def gradient(
+        self,
+        examples: tuple[Any, ...],
+        loss: tuple[Any, ...],
+        learns: Sequence[bool],
+        gradient: Array,
+        input_gradient: Array | None,
+        step: int | None,
+    ) -> float: ...
+    def train(
+        self,
+        examples: tuple[Any, ...],
+        loss: tuple[Any, ...],
+        batch: int,
+        learns: Sequence[bool],
+        rule: dict[str, Any],
+        moments: tuple[Array, ...],
+        rates: Array,
+        step: int,
+        count: Array,
+        losses: Array,
+        norms: Array | None,
+    ) -> None: ...
+
+class Kernels:
+    Model: type[Model]
+    SparseRows: type[SparseRows]
+    def activate_array(
+        self, name: str, setting: float, x: Array, values: Array, slopes: Array | None, threads: int
+    ) -> None: ...
+    def batch_norm_forward(self, x: Array, parameters: Array, epsilon: float, y: Array, statistics: Array) -> None: ...
+    def batch_norm_backward(
+        self, x: Array, dy: Array, parameters: Array, statistics: Array, dx: Array, gradient: Array
+    ) -> None: ...
+    def update_arrays(
+        self,
+        settings: dict[str, Any],
+        parameters: Array,
+        moments: tuple[Array, ...],
+        gradient: Array,
+        spans: Sequence[tuple[int, int, bool]],
+        rate: float,
+        count: int,
+        threads: int,
+    ) -> float: ...
+    def transpose_into(self, source: Array, target: Array, rows: int, columns: int) -> None: ...
+    def shuffle(self, generator: BitGenerator, order: Array) -> None: ...
+    def set_cpu_budget(self, function: Callable[[], int]) -> None: ...
+    def thread_limit(self, requested: int) -> int: ...
+    def retune(self, **changes: int) -> dict[str, int]: ...
+    def peak_flops(self, threads: int, rounds: int = ...) -> float: ...

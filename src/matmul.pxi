@@ -8,14 +8,13 @@ cdef inline Product product(real* c, Index c_row, Index rows, Index columns) noe
     """A plain product into c, still without operands."""
     return Product(
         rows=rows, columns=columns, a=NULL, a_row=0, a_step=0, b=NULL, b_step=0, c=c, c_row=c_row,
-        depths=NULL, segments=1, jump=0, bias=NULL, accumulate=False, finish=KEEP, gate=NULL,
+        depth=0, bias=NULL, accumulate=False, finish=KEEP, gate=NULL,
         ahead=0, ahead_step=0,
     )
 
 
-cdef void multiply_segments(const Product* p, Index depth) noexcept nogil:
-    """Compute a product whose segments hold `depth` terms in all."""
-    cdef Index height = tile_height(TILE_VECTORS), band = p.rows, column, left, columns
+cdef void multiply_block(const Product* p) noexcept nogil:
+    cdef Index height = tile_height(TILE_VECTORS), depth = p.depth, band = p.rows, column, left, columns
     cdef Span rows = Span(0, 0)
     if p.columns > STRIP_COLUMNS and band * depth * <Index>sizeof(real) > tuning.height_bytes:
         band = height * max(1, tuning.height_bytes // (height * depth * <Index>sizeof(real)))
@@ -32,17 +31,15 @@ cdef void multiply_segments(const Product* p, Index depth) noexcept nogil:
 
 
 cdef void multiply(Product* p, Index depth) noexcept nogil:
-    """Compute a product of one segment, in blocks along k. Uses `p` up."""
+    """Compute a product in blocks along k. Uses `p` up."""
     cdef Finish finish = p.finish
-    cdef Index block
-    p.depths = &block
     while depth > 0:
-        block = min(depth, tuning.depth_block)
-        depth -= block
+        p.depth = min(depth, tuning.depth_block)
+        depth -= p.depth
         p.finish = KEEP if depth else finish
-        multiply_segments(p, block)
-        p.a += block * p.a_step
-        p.b += block * p.b_step
+        multiply_block(p)
+        p.a += p.depth * p.a_step
+        p.b += p.depth * p.b_step
         p.bias, p.accumulate = NULL, True
 
 

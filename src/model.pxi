@@ -216,9 +216,10 @@ cdef class Model:
         """Run all steps, and copy the last gradient to `gradient` unless that is NULL."""
         cdef double row_work = 3 * self.row_work(&job.data, min(job.batch, <Index>CHUNK_ROWS))
         plan_rounds(job, row_work)
-        job.cut = cut_pieces(&job.net, CHUNK_ROWS if job.slabs else job.round_rows, NULL)
+        job.cut = cut_pieces(&job.net, job.piece_rows, NULL)
         cdef double work = row_work * job.round_rows + job.updating * <double>UPDATE_WORK * job.cut.parameters / LANES
         cdef int threads = min(threads_for(work, self.threads), job.slabs or MAX_THREADS)
+        give_each_thread_a_slab(job, threads)
         self.furnish(job, scratch, threads, gradient)
         job.slice_rows = <Index>(job.round_rows * (tuning.slice_work / 64.0 / work))
         work *= ceil_div(job.data.count, job.round_rows)
@@ -256,7 +257,7 @@ cdef class Model:
         job.sums, job.penalties = <double*>(room + sums), <double*>(room + penalties)
         job.squares = <double*>(room + squares)
         memset(job.sums, 0, sum_count(job) * SLOT * sizeof(double))
-        job.cut = cut_pieces(&job.net, CHUNK_ROWS if job.slabs else job.round_rows, <Piece*>(room + pieces))
+        job.cut = cut_pieces(&job.net, job.piece_rows, <Piece*>(room + pieces))
         return 0
 
     def gradient(self, tuple examples, tuple loss, learns, cnp.ndarray gradient, cnp.ndarray input_gradient, step):

@@ -191,16 +191,15 @@ cdef void backward(const Net* net, const Crew* crew) noexcept nogil:
             backward_stage(net, s, &crew.chunks[c], units)
 
 
-cdef Index cut_chunks(Chunk* chunks, Index* depths, Chunk whole, Index space) noexcept nogil:
+cdef Index cut_chunks(Chunk* chunks, Chunk whole, Index space) noexcept nogil:
     """Cut up to MAX_CHUNKS * CHUNK_ROWS rows into even chunks, each with a workspace of its own."""
     cdef Index count = ceil_div(whole.rows, CHUNK_ROWS), c
     cdef Index stride = LANES * ceil_div(ceil_div(whole.rows, LANES), count)
     cdef Span rows
     for c in range(count):
         rows = share(whole.rows, c, count, LANES)
-        depths[c] = rows.stop - rows.start
         chunks[c] = Chunk(
-            whole.space + c * space, whole.first + rows.start, depths[c], stride, whole.batch_row + rows.start,
-            whole.step,
+            whole.space + c * space, whole.first + rows.start, rows.stop - rows.start, stride,
+            whole.batch_row + rows.start, whole.step,
         )
     return count

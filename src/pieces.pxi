@@ -94,82 +94,68 @@ cdef Piece joined(const Net* net, const Piece* pieces, Index count) noexcept nog
     return block
 
 
-cdef inline vec sum_units(
-    const Chunk* chunks, Index count, Index panel, Index factors, Index unit, Index units
-) noexcept nogil:
+cdef inline vec sum_units(const Chunk* chunk, Index panel, Index factors, Index unit, Index units) noexcept nogil:
     cdef vec sums[LANES]
     cdef vec value, limit
-    cdef const Chunk* chunk
     cdef const real* values
-    cdef Index c, row, stride
+    cdef Index row = 0, stride = chunk.stride
     cdef int i
     for i in range(LANES):
         sums[i] = zero()
-    for c in range(count):
-        chunk, row = &chunks[c], 0
-        while row < chunk.rows:
-            limit, values, stride = splat(chunk.rows - row), at(chunk, panel, unit) + row, chunk.stride
-            for i in range(LANES):
-                if i < units:
-                    value = load(values)
-                    if factors != ABSENT:
-                        value *= load(values + (factors - panel))
-                    values = opaque(values + stride)
-                    sums[i] += if_less(lane_numbers(), limit, value, zero())
-            row += LANES
+    while row < chunk.rows:
+        limit, values = splat(chunk.rows - row), at(chunk, panel, unit) + row
+        for i in range(LANES):
+            if i < units:
+                value = load(values)
+                if factors != ABSENT:
+                    value *= load(values + (factors - panel))
+                values = opaque(values + stride)
+                sums[i] += if_less(lane_numbers(), limit, value, zero())
+        row += LANES
     return sum_each(sums)
 
 
 cdef void sum_over_rows(
-    const Chunk* chunks, Index count, Index panel, Index factors, Index units, real* totals, bint accumulate
+    const Chunk* chunk, Index panel, Index factors, Index units, real* totals, bint accumulate
 ) noexcept nogil:
     """For each unit, the sum over all rows of a panel, times a second panel if there is one."""
     cdef Index unit = 0
     cdef vec total
     while unit < units:
         if unit + LANES <= units and factors == ABSENT:
-            total = sum_units(chunks, count, panel, ABSENT, unit, LANES)
+            total = sum_units(chunk, panel, ABSENT, unit, LANES)
         else:
-            total = sum_units(chunks, count, panel, factors, unit, units - unit)
+            total = sum_units(chunk, panel, factors, unit, units - unit)
         if accumulate:
             total += load_up_to(totals + unit, units - unit)
         store_up_to(totals + unit, total, units - unit)
         unit += LANES
 
 
-cdef struct Round:  # chunks whose deltas are ready
-    const Chunk* chunks
-    const Index* depths  # their rows
-    Index count, rows
-
-
 cdef void piece_gradient(
-    const Net* net, const Data* data, const Piece* piece, const Round* round, real* target, Index stride,
+    const Net* net, const Data* data, const Piece* piece, const Chunk* chunk, real* target, Index stride,
     bint accumulate,
 ) noexcept nogil:
+    """The gradient from a chunk whose deltas are ready."""
+    cdef const Stage* stage = &net.stages[piece.stage]
     cdef const Place* place = &net.places[piece.stage]
     cdef const Place* below = place - 1
     cdef Product p
-    cdef Index c
     if piece.kind == WEIGHTS:
         # gradient[unit][i] = sum over rows of delta[unit][row] * input[row][i]
         p = product(target, stride, piece.rows, piece.columns)
-        p.a, p.a_row, p.a_step = at(round.chunks, place.delta, piece.row), round.chunks.stride, 1
-        p.b, p.b_step = round.chunks.space + below.rows + piece.column, below.row_stride
-        p.depths, p.segments, p.jump, p.accumulate = round.depths, round.count, net.space, accumulate
-        if gains_by_skipping(&net.stages[piece.stage], net.stages[piece.stage].inputs):
-            multiply_segments_skipping(&p)
+        p.a, p.a_row, p.a_step = at(chunk, place.delta, piece.row), chunk.stride, 1
+        p.b, p.b_step = chunk.space + below.rows + piece.column, below.row_stride
+        p.depth, p.accumulate = chunk.rows, accumulate
+        if gains_by_skipping(stage, stage.inputs):
+            multiply_skipping(&p, chunk.rows, READY)
         else:
-            multiply_segments(&p, round.rows)
+            multiply_block(&p)
     elif piece.kind == SPARSE_WEIGHTS:
-        for c in range(round.count):
-            sparse_gradient(
-                net, data, &round.chunks[c], Span(piece.row, piece.row + piece.rows), target, accumulate or c > 0
-            )
+        sparse_gradient(net, data, chunk, Span(piece.row, piece.row + piece.rows), target, accumulate)
     else:
         sum_over_rows(
-            round.chunks, round.count, place.delta, place.kept if piece.kind == GAINS else ABSENT, piece.columns,
-            target, accumulate,
+            chunk, place.delta, place.kept if piece.kind == GAINS else ABSENT, piece.columns, target, accumulate
         )
 
 
@@ -189,6 +175,8 @@ cdef double update_piece(
     cdef double penalty = 0
     cdef Index row
     for row in range(runs.rows):
+        if runs.rows > 1:  # the CPU does not foresee the jump from row to row
+            prefetch_state(rule, runs.offset + (row + 2) * runs.stride, runs.columns)
         penalty += update(rule, stride, runs.offset + row * runs.stride, runs.columns, gradient, penalised)
         gradient.values += gradient_stride
     return penalty

@@ -83,10 +83,10 @@ cdef void skip_block(const Product* p, const uint64_t* masks, const Block* block
         skip_rows(&whole, masks, &part, 1)
 
 
-cdef void full_block(Product p, const Block* block, Index width, Index depth) noexcept nogil:
-    p.b, p.b_step, p.a_step, p.depths, p.segments = block.b, block.b_step, 1, &depth, 1
+cdef void full_block(Product p, const Block* block, Index width) noexcept nogil:
+    p.b, p.b_step, p.a_step = block.b, block.b_step, 1
     p.c, p.gate, p.columns = p.c + block.column, moved(<real*>p.gate, block.column), width
-    multiply_segments(&p, depth)
+    multiply_block(&p)
 
 
 cdef inline uint64_t nonzeros(const real* values, Index count) noexcept nogil:
@@ -99,12 +99,12 @@ cdef inline uint64_t nonzeros(const real* values, Index count) noexcept nogil:
     return mask & (~<uint64_t>0 >> (SKIP_DEPTH - count))
 
 
-cdef void skip_segment(const Product* p, Index depth, Operand layout, Index ahead) noexcept nogil:
+cdef void skip_segment(const Product* p, Operand layout, Index ahead) noexcept nogil:
     """Up to SKIP_ROWS rows and SKIP_DEPTH terms. Unless `ahead` is 0, the next segment's b lies that far on."""
     cdef vec packed[SKIP_DEPTH * SKIP_VECTORS]
     cdef uint64_t masks[SKIP_ROWS]
     cdef Index blocks = ceil_div(p.columns, SKIP_VECTORS * LANES), number, row, k, j, width, vectors
-    cdef Index filled = 0
+    cdef Index depth = p.depth, filled = 0
     cdef const real* source
     cdef Span columns
     cdef Block block
@@ -134,33 +134,23 @@ cdef void skip_segment(const Product* p, Index depth, Operand layout, Index ahea
         if 100 * filled <= tuning.skip_percent * p.rows * depth:
             skip_block(p, masks, &block, vectors)
         else:
-            full_block(p[0], &block, width, depth)
+            full_block(p[0], &block, width)
 
 
-cdef void multiply_skipping(Product* p, Index depth, Operand layout) noexcept nogil:
-    """Compute a product of up to SKIP_ROWS rows and one segment. Uses `p` up."""
-    cdef Finish finish = p.finish
-    cdef Index jump = SKIP_DEPTH * (1 if layout == COLUMNS else p.b_step), terms
-    while depth > 0:
-        terms = min(depth, <Index>SKIP_DEPTH)
-        depth -= terms
-        p.finish = KEEP if depth else finish
-        skip_segment(p, terms, layout, jump if depth else 0)
-        p.a += terms
-        p.b += jump
-        p.accumulate = True
-
-
-cdef void multiply_segments_skipping(const Product* whole) noexcept nogil:
-    """Compute a product whose segments have up to SKIP_DEPTH terms each, and whose b is READY."""
-    cdef Index parts = ceil_div(whole.rows, SKIP_ROWS), part, segment
+cdef void multiply_skipping(const Product* whole, Index depth, Operand layout) noexcept nogil:
+    """A gate needs a product of up to SKIP_ROWS rows."""
+    cdef Index jump = SKIP_DEPTH * (1 if layout == COLUMNS else whole.b_step)
+    cdef Index parts = ceil_div(whole.rows, SKIP_ROWS), part, left
     cdef Product p
     cdef Span rows
     for part in range(parts):
-        p, rows = whole[0], share(whole.rows, part, parts, 1)
+        p, rows, left = whole[0], share(whole.rows, part, parts, 1), depth
         p.rows, p.a, p.c = rows.stop - rows.start, p.a + rows.start * p.a_row, p.c + rows.start * p.c_row
-        for segment in range(p.segments):
-            skip_segment(&p, p.depths[segment], READY, 0)
-            p.a += p.jump
-            p.b += p.jump
+        while left > 0:
+            p.depth = min(left, <Index>SKIP_DEPTH)
+            left -= p.depth
+            p.finish = KEEP if left else whole.finish
+            skip_segment(&p, layout, jump if left else 0)
+            p.a += p.depth
+            p.b += jump
             p.accumulate = True

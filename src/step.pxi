@@ -24,7 +24,9 @@ cdef struct Training:
     bint measuring  # whether the gradient's norm is needed before the update
     Index size  # of the parameters
     Index batch, round_rows
+    Index piece_rows  # whose inputs should stay in cache from piece to piece
     Index slabs  # 0 for shared rounds
+    bint slabs_are_chunks
     Cut cut
     double scale  # of the gradient, or 0 for the mean over the batch
     int64_t first_step  # the network's count of steps, for dropout
@@ -87,12 +89,12 @@ cdef void both_passes(Training* job, const Position* now, const Crew* crew, doub
 
 
 cdef void slab_gradient(Training* job, const Position* now, Index slab, int rank) noexcept nogil:
-    cdef Span rows = share(now.rows.rows, slab, job.slabs, LANES)
+    cdef Index filled = ceil_div(now.rows.rows, CHUNK_ROWS) if job.slabs_are_chunks else job.slabs
+    cdef Span rows = share(now.rows.rows, slab, filled, LANES) if slab < filled else Span(0, 0)
     cdef Index total = rows.stop - rows.start, count = ceil_div(total, CHUNK_ROWS), c, following
     cdef real* gradient = job.gradients + slab * job.gradient_jump
     cdef Chunk chunk = now.rows
     cdef Crew crew = alone(&chunk)
-    cdef Round round = Round(&chunk, &chunk.rows, 1, 0)
     cdef Span part
     cdef Piece tensor
     cdef int s, bias
@@ -101,7 +103,7 @@ cdef void slab_gradient(Training* job, const Position* now, Index slab, int rank
     chunk.space += rank * job.net.space
     for c in range(count):
         part = share(total, c, count, LANES)
-        chunk.rows = round.rows = part.stop - part.start
+        chunk.rows = part.stop - part.start
         chunk.stride = round_up(chunk.rows, LANES)
         chunk.first = now.rows.first + rows.start + part.start
         chunk.batch_row = now.rows.batch_row + rows.start + part.start
@@ -112,7 +114,7 @@ cdef void slab_gradient(Training* job, const Position* now, Index slab, int rank
             for bias in range(2 * job.net.places[s].learns):
                 tensor = whole_tensor(&job.net.stages[s], s, bias)
                 piece_gradient(
-                    &job.net, &job.data, &tensor, &round, gradient + tensor.offset, tensor.stride,
+                    &job.net, &job.data, &tensor, &chunk, gradient + tensor.offset, tensor.stride,
                     c > 0 or not now.opens,
                 )
 
@@ -122,10 +124,8 @@ cdef void shared_round(
 ) noexcept nogil:
     """Sum the round's gradient into `gradients`, or, given a stride, apply it at once."""
     cdef Chunk chunks[MAX_CHUNKS]
-    cdef Index depths[MAX_CHUNKS]
-    cdef Index count = cut_chunks(chunks, depths, now.rows, job.net.space)
-    cdef Round round = Round(&chunks[0], &depths[0], count, now.rows.rows)
-    cdef Crew crew = join_crew(chunks, round.count, member)
+    cdef Index count = cut_chunks(chunks, now.rows, job.net.space), c
+    cdef Crew crew = join_crew(chunks, count, member)
     cdef real* near = job.piece_space + member.rank * round_up(job.cut.largest, LINE)
     cdef const Piece* piece
     cdef Piece block
@@ -137,12 +137,14 @@ cdef void shared_round(
         piece = &job.cut.pieces[i]
         if done == block.rows:
             block, done = joined(&job.net, piece, mine.stop - i), 0
-            if stride == NULL:
-                piece_gradient(
-                    &job.net, &job.data, &block, &round, job.gradients + block.offset, block.stride, not now.opens
-                )
-            else:
-                piece_gradient(&job.net, &job.data, &block, &round, near, block.columns, False)
+            for c in range(count):
+                if stride == NULL:
+                    piece_gradient(
+                        &job.net, &job.data, &block, &chunks[c], job.gradients + block.offset, block.stride,
+                        c > 0 or not now.opens,
+                    )
+                else:
+                    piece_gradient(&job.net, &job.data, &block, &chunks[c], near, block.columns, c > 0)
         if stride != NULL:
             job.penalties[i] = update_piece(
                 &job.rule, stride, piece, Gradient(near + done * piece.columns, 1, 0, 0), piece.columns
@@ -262,10 +264,10 @@ cdef void train_share(void* pointer, Member* member) noexcept nogil:
 cdef void plan_rounds(Training* job, double row_work) noexcept nogil:
     """Choose between slabs and shared rounds, from the network and the batch size alone."""
     cdef Index vectors = ceil_div(job.batch, LANES)
-    job.slabs, job.round_rows = 0, min(job.batch, tuning.round_rows)
+    job.round_rows = job.piece_rows = min(job.batch, tuning.round_rows)
     if job.size > tuning.slab_parameters or job.net.stages[1].core == SPARSE or job.batch < 2 * LINE:
         return
-    job.slabs = 1
+    job.slabs, job.piece_rows = 1, CHUNK_ROWS
     # A slab of less than a chunk is slower, so only the first split goes below that.
     while (
         job.slabs < MAX_SLABS
@@ -274,3 +276,12 @@ cdef void plan_rounds(Training* job, double row_work) noexcept nogil:
     ):
         job.slabs *= 2
     job.round_rows = min(job.batch, job.slabs * tuning.round_rows)
+
+
+cdef void give_each_thread_a_slab(Training* job, int threads) noexcept nogil:
+    """Slabs of one chunk give the bits of a shared round, so this choice may follow the threads."""
+    cdef bint suited = job.updating and not job.slabs and job.net.stages[1].core != SPARSE
+    cdef Index chunks = ceil_div(job.batch, CHUNK_ROWS)
+    if suited and job.batch <= job.round_rows and threads > 1 and chunks % threads == 0:
+        if job.size * (chunks // threads) <= tuning.chunk_slab_parameters:
+            job.slabs, job.slabs_are_chunks = chunks, True

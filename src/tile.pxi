@@ -17,15 +17,13 @@ cdef enum Finish:
 
 cdef struct Product:
     Index rows, columns  # of c
+    Index depth  # terms in each sum
     const real* a
     Index a_row, a_step  # strides along i and along k
     const real* b
     Index b_step
     real* c
     Index c_row
-    # k runs through `segments` runs of `depths[s]` terms; a and b move on by `jump` for each.
-    const Index* depths
-    Index segments, jump
     const real* bias  # or NULL
     bint accumulate
     Finish finish
@@ -40,10 +38,10 @@ cdef inline void tile(const Product* p, Index row, Index column, int tail, int h
     cdef vec factor
     # Locals, since vector stores could alias the fields.
     cdef Index a_row = p.a_row, a_step = p.a_step, b_step = p.b_step, c_row = p.c_row
-    cdef Index ahead_step = p.ahead_step, segment, _k
-    cdef const real* a
-    cdef const real* b
-    cdef const real* ahead
+    cdef Index ahead_step = p.ahead_step, _k
+    cdef const real* a = p.a + row * a_row
+    cdef const real* b = p.b + column
+    cdef const real* ahead = a + p.ahead
     cdef const real* gate
     cdef real* c = p.c + row * c_row + column
     cdef int i, j
@@ -55,21 +53,17 @@ cdef inline void tile(const Product* p, Index row, Index column, int tail, int h
         for j in range(width):
             sums[i][j] = factor
 
-    for segment in range(p.segments):
-        a = p.a + segment * p.jump + row * a_row
-        b = p.b + segment * p.jump + column
-        ahead = a + p.ahead
-        for _k in range(p.depths[segment]):
-            prefetch(ahead)
+    for _k in range(p.depth):
+        prefetch(ahead)
+        for j in range(width):
+            loaded[j] = load(b + j * LANES)
+        for i in range(height):
+            factor = splat(a[i * a_row])
             for j in range(width):
-                loaded[j] = load(b + j * LANES)
-            for i in range(height):
-                factor = splat(a[i * a_row])
-                for j in range(width):
-                    sums[i][j] = fused(factor, loaded[j], sums[i][j])
-            a += a_step
-            b += b_step
-            ahead += ahead_step
+                sums[i][j] = fused(factor, loaded[j], sums[i][j])
+        a += a_step
+        b += b_step
+        ahead += ahead_step
 
     if p.accumulate:
         for i in range(height):

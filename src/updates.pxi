@@ -140,6 +140,14 @@ cdef double update(
     return sum_lanes(run.penalty) if run.penalised else 0
 
 
+cdef inline void prefetch_state(const Rule* rule, Index offset, Index count) noexcept nogil:
+    prefetch_run(rule.parameters + offset, count)
+    if rule.first != NULL:
+        prefetch_run(rule.first + offset, count)
+    if rule.second != NULL:
+        prefetch_run(rule.second + offset, count)
+
+
 cdef double add_up(Gradient gradient, Index count) noexcept nogil:
     """Reply with a run's summed gradient, and return its squared norm."""
     cdef vec squares = zero(), value

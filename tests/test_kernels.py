@@ -172,7 +172,7 @@ def test_passes_match_the_reference(dtype, rng, rows):
 
 
 @pytest.mark.usefixtures("plan")
-@pytest.mark.parametrize("batch", [1, 5, 32, 100, None])
+@pytest.mark.parametrize("batch", [1, 5, 32, 100, 170, None])
 @pytest.mark.parametrize("clip_norm", [None, 0.5])
 def test_training_tracks_the_reference_with_the_same_bits_for_any_team(dtype, rng, batch, clip_norm):
     rows = 230 if batch is None or batch > 5 else 13

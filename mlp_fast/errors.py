@@ -1,7 +1,7 @@
 """The exceptions and warnings of this package."""
 
 
-class DivergenceError(FloatingPointError):
+class DivergenceError(FloatingPointError, ValueError):
     """Training met a loss that is not finite. The network keeps its last good weights."""
 
 

@@ -51,6 +51,12 @@ class Examples(NamedTuple):
         for start in range(0, self.size, length):
             yield self.gather(start, start + length)
 
+    def by_total_weight(self) -> tuple["Examples", float]:
+        """A gathered batch with its weights scaled to a mean of 1, and one over their earlier sum (or 0)."""
+        total = self.size if self.weights is None else float(self.weights.sum(dtype=np.float64))
+        inverse = 1 / total if total else 0.0
+        return self if self.weights is None else self._replace(weights=self.weights * (self.size * inverse)), inverse
+
     def weighted(self, factors: Array | None, name: str) -> "Examples":
         """With the weights multiplied by `factors`, and scaled to a mean of 1."""
         weights = self.weights if factors is None else factors if self.weights is None else self.weights * factors
@@ -96,7 +102,7 @@ class Reader(NamedTuple):
         targets = self.loss.targets(prefix + "y", y, self.outputs, self.dtype)
         if len(targets) != count:
             raise ValueError(f"{prefix}x has {count} rows, but {prefix}y has {len(targets)}")
-        weights = None if sample_weight is None else _weights(prefix + "sample_weight", sample_weight, count, "row")
+        weights = None if sample_weight is None else read_weights(prefix + "sample_weight", sample_weight, count)
         return Examples(rows, targets, weights)
 
     def warn_of_offsets(self, x: Any) -> None:
@@ -111,7 +117,7 @@ class Reader(NamedTuple):
                     f"column {column} of x varies by {spread[column]:.3g} around {size[column]:.3g}, which float32 "
                     "blurs and a network cannot learn from: centre and scale it first",
                     FitWarning,
-                    stacklevel=4,
+                    stacklevel=3,
                 )
 
     def classes(self, examples: Examples) -> Array | None:
@@ -137,13 +143,13 @@ class Reader(NamedTuple):
             class_weight = [given.pop(index, 1.0) for index in range(count)]
             if given:
                 raise ValueError(f"class_weight names {list(given)}, but the classes are 0 to {count - 1}")
-        return _weights("class_weight", class_weight, count, "class")
+        return read_weights("class_weight", class_weight, count, "class")
 
     def weigh(self, examples: Examples, class_factors: Array | None, name: str) -> Examples:
         return examples.weighted(None if class_factors is None else class_factors[self.classes(examples)], name)
 
 
-def _weights(name: str, values: Any, count: int, each: str) -> Array:
+def read_weights(name: str, values: Any, count: int, each: str = "row") -> Array:
     weights = checks.numeric(name, values)
     if weights.shape not in ((count,), (count, 1)):
         raise ValueError(f"{name} must have one value for each {each}, {count}, but its shape is {weights.shape}")

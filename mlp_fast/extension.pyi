@@ -61,6 +61,7 @@ class Kernels:
         spans: Sequence[tuple[int, int, bool]],
         rate: float,
         count: int,
+        penalty_scale: float,
         threads: int,
     ) -> float: ...
     def transpose_into(self, source: Array, target: Array, rows: int, columns: int) -> None: ...

@@ -1,7 +1,7 @@
 """Where an epoch's batches come from: arrays, or an iterable of batches."""
 
 from collections.abc import Callable, Iterator, Sized
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,19 @@ from .state import TrainingState
 
 DEFAULT_BATCH = 128
 
-Shuffle: TypeAlias = Callable[[int], Array]  # an order for so many rows
+
+class Order(NamedTuple):
+    shuffle: Any  # whether to, or the user's function
+    at_random: Callable[[int], Array]
+
+    def apply(self, examples: Examples, batch: int) -> Examples:
+        rows = examples.size
+        if not callable(self.shuffle):
+            return examples.part(self.at_random(rows)) if self.shuffle and batch < rows else examples
+        order = np.asarray(self.shuffle(rows))
+        if order.shape != (rows,) or order.dtype.kind not in "iu" or not 0 <= order.min() <= order.max() < rows:
+            raise ValueError(f"shuffle must return {rows} row numbers from 0 to {rows - 1}")
+        return examples.part(checks.cast(order, np.int64))
 
 
 class Stint(NamedTuple):
@@ -29,10 +41,8 @@ class Feed:
     validation: Examples | None = None
     latest: Examples  # some training rows, on which to try the final weights
 
-    def __init__(
-        self, reader: Reader, batch_size: int | str | None, shuffle: Shuffle | None, default: int | None
-    ) -> None:
-        self.reader, self.shuffle = reader, shuffle
+    def __init__(self, reader: Reader, batch_size: int | str | None, order: Order, default: int | None) -> None:
+        self.reader, self.order = reader, order
         batch_size = default if batch_size == "auto" else batch_size
         self.batch_size = None if batch_size is None else settings.whole("batch_size", batch_size)
 
@@ -42,9 +52,7 @@ class Feed:
     def _stints(self, examples: Examples, state: TrainingState, start: float, length: float) -> Iterator[Stint]:
         batch = min(self.batch_size or examples.size, examples.size)
         rates = state.rates(-(-examples.size // batch), start, length)
-        if self.shuffle and batch < examples.size:
-            examples = examples.part(self.shuffle(examples.size))
-        for block in examples.blocks(batch):
+        for block in self.order.apply(examples, batch).blocks(batch):
             steps = -(-block.size // batch)
             yield Stint(block, batch, rates[:steps])
             rates = rates[steps:]
@@ -63,15 +71,11 @@ class ArrayFeed(Feed):
         validation: Any,
         class_weight: ClassWeight | None,
         batch_size: int | str | None,
-        shuffle: Shuffle | None,
+        order: Order,
         seed: int,
     ) -> None:
-        super().__init__(reader, batch_size, shuffle, DEFAULT_BATCH)
-        x, y, sample_weight = data
-        if not (isinstance(x, np.ndarray) or checks.is_sparse(x)):
-            x = checks.numeric("x", x)
-        examples = reader.read(x, y, sample_weight)
-        reader.warn_of_offsets(x)
+        super().__init__(reader, batch_size, order, DEFAULT_BATCH)
+        examples = reader.read(*data)
         if isinstance(validation, float | np.floating):
             kept, held = holdout(examples.size, float(validation), reader.classes(examples), seed)
             examples, self.validation = examples.part(kept), examples.part(held)
@@ -94,10 +98,10 @@ class StreamFeed(Feed):
         validation: Any,
         class_weight: ClassWeight | None,
         batch_size: int | str | None,
-        shuffle: Shuffle | None,
+        order: Order,
         epochs: int,
     ) -> None:
-        super().__init__(reader, batch_size, shuffle, None)
+        super().__init__(reader, batch_size, order, None)
         if hasattr(source, "shape") or not (callable(source) or hasattr(source, "__iter__")):
             raise TypeError("fit needs y, unless x is an iterable of (x, y) batches")
         if isinstance(source, Iterator) and epochs > 1:

@@ -10,6 +10,8 @@ class History:
 
     loss: list[float] = field(default_factory=list)
     """The mean loss over the epoch's steps, with dropout and penalties."""
+    penalty: list[float] = field(default_factory=list)
+    """The part of `loss` that is L1 and L2 penalties."""
     validation_loss: list[float] = field(default_factory=list)
     metric: list[float] = field(default_factory=list)
     """On the validation rows."""

@@ -34,6 +34,10 @@ class Loss:
         """How many columns of y go with so many outputs."""
         return outputs
 
+    def outputs_for(self, y: Array) -> int:
+        """How many outputs these targets call for."""
+        return y.shape[1] if y.ndim > 1 else 1
+
     def targets(self, name: str, y: Any, outputs: int, dtype: DTypeLike) -> Array:
         """`y`, checked, as (rows, columns) of the network's dtype."""
         return self._checked(name, y, self.target_width(outputs), dtype)
@@ -142,6 +146,9 @@ class Quantile(Loss):
             raise ValueError(f"{len(self.quantiles)} quantiles need a multiple of as many outputs, not {outputs}")
         return outputs // len(self.quantiles)
 
+    def outputs_for(self, y: Array) -> int:
+        return super().outputs_for(y) * len(self.quantiles)
+
     def _constant(self, targets: Array, weights: Array | None, outputs: int) -> Array:
         return _quantiles(targets, weights, self.quantiles).T.ravel()
 
@@ -194,6 +201,9 @@ class Gaussian(Loss):
         if outputs % 2:
             raise ValueError(f"the Gaussian loss needs two outputs for each target, but there are {outputs}")
         return outputs // 2
+
+    def outputs_for(self, y: Array) -> int:
+        return 2 * super().outputs_for(y)
 
     def _constant(self, targets: Array, weights: Array | None, outputs: int) -> Array:
         mean = _mean(targets, weights)
@@ -272,6 +282,13 @@ class CrossEntropy(_Classification):
                 '"cross_entropy" needs an output for each class; for one output use "binary_cross_entropy"'
             )
         return outputs
+
+    def outputs_for(self, y: Array) -> int:
+        if (columns := super().outputs_for(y)) > 1:
+            return columns
+        # Labels such as postcodes would ask for an enormous last layer.
+        checks.require("y", y, y < max(len(y), 1 << 16), "is not a class index: number the classes 0, 1, 2, ...")
+        return int(y.max(initial=1)) + 1
 
     def targets(self, name: str, y: Any, outputs: int, dtype: DTypeLike) -> Array:
         y = checks.numeric(name, y)

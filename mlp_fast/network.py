@@ -15,7 +15,7 @@ from . import assembly, checks, metrics, settings, storage
 from .checks import Array
 from .engines.stepwise import PREDICTIONS, PROBABILITIES, SCORES, Stepwise
 from .examples import ClassWeight, Examples
-from .feeds import ArrayFeed, Feed, StreamFeed
+from .feeds import ArrayFeed, Feed, Order, StreamFeed
 from .history import History
 from .initializers import Initializer
 from .layers.activations import ACTIVATIONS
@@ -24,6 +24,7 @@ from .layers.dense import Dense
 from .layers.dropout import Dropout
 from .layers.normalization import BatchNorm, LayerNorm
 from .losses import LOSSES, Loss
+from .objective import Objective
 from .optimizers import OPTIMIZERS, Adam, Optimizer
 from .state import TrainingState
 from .training import EarlyStopping, Fit
@@ -111,6 +112,11 @@ class Network:
         return tuple(self._engine.layers)
 
     @property
+    def widths(self) -> tuple[int, ...]:
+        """The width of the input, and of each layer's output."""
+        return tuple(self._engine.widths)
+
+    @property
     def loss(self) -> Loss:
         return self._engine.loss
 
@@ -156,7 +162,7 @@ class Network:
         optimizer: Optimizer | str | None = None,
         epochs: int = 10,
         batch_size: int | str | None = "auto",
-        shuffle: bool = True,
+        shuffle: bool | Callable[[int], ArrayLike] = True,
         sample_weight: ArrayLike | None = None,
         class_weight: ClassWeight | None = None,
         validation: float | Sequence[Any] | None = None,
@@ -166,6 +172,7 @@ class Network:
         callbacks: Callback | Sequence[Callback] = (),
         gradient_norms: bool = False,
         progress: bool = True,
+        warn: bool = True,
     ) -> History:
         """Train by gradient descent, from the current weights.
 
@@ -173,6 +180,7 @@ class Network:
             or a function that returns one for each epoch.
         optimizer: None or the last one again continues the last fit; the first default is Adam().
         batch_size: "auto" is 128 rows, or an iterable's batches as they come. None is all rows.
+        shuffle: whether to reshuffle for each epoch, or a function from the number of rows to their order.
         class_weight: "balanced", a weight for each class, or a dict from class to weight.
         validation: (x, y), (x, y, sample_weight), or the fraction of rows to hold out.
         metric: "accuracy", "r2", or metric(network, x, y), on the validation rows. Higher is better.
@@ -181,17 +189,21 @@ class Network:
         callbacks: each is called as callback(network, history) after each epoch. True stops the fit.
         gradient_norms: record each layer's gradient norm in the history.
         progress: show a bar on a terminal, once the fit has taken a second.
+        warn: give a FitWarning for inputs that float32 would blur, and for a result worse than a constant.
         """
         if not self._fitting.acquire(blocking=False):
             raise RuntimeError("this network is already being fitted")
         try:
             engine, state, epochs = self._engine, self._state, settings.whole("epochs", epochs, 0)
             optimizer = self._optimizer_for_fit(optimizer)
-            order = partial(engine.shuffled, state.rng) if shuffle else None
+            order = Order(shuffle, partial(engine.shuffled, state.rng))
             feed: Feed
             if y is not None:
+                x = x if isinstance(x, np.ndarray) or checks.is_sparse(x) else checks.numeric("x", x)
                 data = (x, y, sample_weight)
                 feed = ArrayFeed(engine.reader, data, validation, class_weight, batch_size, order, self._seed)
+                if warn:
+                    engine.reader.warn_of_offsets(x)
             elif sample_weight is None:
                 feed = StreamFeed(engine.reader, x, validation, class_weight, batch_size, order, epochs)
             else:
@@ -207,7 +219,7 @@ class Network:
                 state.start(optimizer, engine.packed.parameters)
             if epochs == 0:
                 return History()
-            return Fit(engine, state, feed, stopping, scorer, gradient_norms).run(epochs, bound, progress)
+            return Fit(engine, state, feed, stopping, scorer, gradient_norms).run(epochs, bound, progress, warn)
         finally:
             self._fitting.release()
 
@@ -249,6 +261,12 @@ class Network:
     ) -> tuple[float, Array]:
         """What `evaluate` gives, and its gradient, flat like `get_parameters()`. Frozen layers get zeros."""
         return self._engine.loss_and_gradient(self._examples(x, y, sample_weight, class_weight))
+
+    def objective(
+        self, x: Any, y: Any, *, sample_weight: ArrayLike | None = None, class_weight: ClassWeight | None = None
+    ) -> Objective:
+        """`set_parameters` and then `loss_and_gradient` as one function, with the data checked only once."""
+        return Objective(self._engine, self._examples(x, y, sample_weight, class_weight), self.set_parameters)
 
     def input_gradient(self, x: Any, output: ArrayLike | None = None) -> Array:
         """The gradient of one score of each row with respect to that row of x.

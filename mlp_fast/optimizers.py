@@ -18,7 +18,9 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "epsilon": lambda name, value: settings.number(name, value, 1e-30),
     "nesterov": lambda name, value: bool(value),
     **dict.fromkeys(("l1", "l2", "weight_decay"), settings.number),
-    **dict.fromkeys(("momentum", "beta1", "beta2", "rho"), lambda name, value: settings.number(name, value, 0, 1)),
+    **dict.fromkeys(("beta1", "beta2", "rho"), lambda name, value: settings.number(name, value, 0, 1)),
+    "momentum": lambda name, value: 1.0 if value == 1 else settings.number(name, value, 0, 1),
+    "convention": lambda name, value: settings.choice(name, value, {"pytorch": value, "sklearn": value}),
 }
 
 
@@ -31,6 +33,10 @@ class Optimizer:
     layers (not biases or normalisations) get the penalties `l1` |w| and `l2` w^2 / 2, which count
     towards the training loss, and shrink by `weight_decay` times the learning rate.
     A setting changed later takes effect from the next epoch.
+
+    `convention="sklearn"` follows scikit-learn where it differs from PyTorch: a batch's summed loss
+    and the penalties are divided by the batch's total weight, SGD's velocity includes the learning
+    rate, and Adam's epsilon is added before the bias correction.
     """
 
     learning_rate: LearningRate = 1e-3
@@ -39,6 +45,7 @@ class Optimizer:
     l2: float = 0.0
     weight_decay: float = 0.0
     clip_norm: float | None = None
+    convention: str = "pytorch"
 
     n_moments: ClassVar[int] = 0
     """How many arrays like the parameters `update` needs. They start as zeros."""
@@ -50,7 +57,7 @@ class Optimizer:
         )
 
     def _kernel_settings(self) -> dict[str, Any]:
-        return {"l1": self.l1, "l2": self.l2, "weight_decay": self.weight_decay, "clip_norm": self.clip_norm}
+        return {name: getattr(self, name) for name in ("l1", "l2", "weight_decay", "clip_norm", "convention")}
 
     def __setattr__(self, name: str, value: Any) -> None:
         super().__setattr__(name, _CHECKS[name](name, value) if name in _CHECKS else value)
@@ -73,6 +80,8 @@ class SGD(Optimizer):
     def update(self, parameters: Array, gradient: Array, moments: Sequence[Array], rate: float, step: int) -> None:
         if self.momentum:
             (velocity,) = moments
+            if self.convention == "sklearn":
+                gradient, rate = rate * gradient, 1
             velocity *= self.momentum
             velocity += gradient
             gradient = gradient + self.momentum * velocity if self.nesterov else velocity
@@ -130,7 +139,7 @@ class Adam(Optimizer):
         # Both moments start at 0. Dividing each by 1 - beta**step takes that bias out.
         correction = math.sqrt(1 - self.beta2**step)
         change = np.sqrt(square, out=gradient)
-        change += self.epsilon * correction
+        change += self.epsilon * (1 if self.convention == "sklearn" else correction)
         np.divide(mean, change, out=change)
         change *= rate * correction / (1 - self.beta1**step)
         parameters -= change

@@ -1,23 +1,22 @@
 """The loop over epochs: records, stopping, and what happens when training goes wrong."""
 
 import math
-import warnings
 from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 import numpy as np
 
 from .checks import Array
+from .diagnosis import compare_with_constant
 from .engines.stepwise import Stepwise
-from .errors import DivergenceError, FitWarning
-from .examples import Examples
+from .errors import DivergenceError
 from .feeds import ArrayFeed, Feed
 from .history import History
 from .progress import Progress
 from .schedules import Schedule
 from .state import TrainingState
 
-PROBE_ROWS, GLANCE_ROWS, SAMPLE_ROWS = 32, 128, 2048
+PROBE_ROWS = 32
 
 
 class Safeguard:
@@ -80,7 +79,7 @@ class Fit:
         self.measuring = gradient_norms
         self.history, self.guard, self.steps = History(), Safeguard(engine.packed.values), 0
 
-    def run(self, epochs: int, callbacks: Sequence[Callable[[History], object]], progress: bool) -> History:
+    def run(self, epochs: int, callbacks: Sequence[Callable[[History], object]], progress: bool, warn: bool) -> History:
         history = self.history
         with Progress(epochs, "epoch", progress) as bar:
             while len(history) < epochs and not history.stopped_early:
@@ -95,24 +94,29 @@ class Fit:
         if self.stopping is not None:
             self.stopping.restore()
         self.examine_result()
+        if warn and isinstance(self.feed, ArrayFeed):
+            compare_with_constant(self.engine, self.feed.latest, self.history.loss[-1], self.steps, stacklevel=4)
         return history
 
     def train_epoch(self) -> None:
-        total, rows, steps, rate = 0.0, 0, 0, 0.0
+        total, penalty, rows, steps, rate = 0.0, 0.0, 0, 0, 0.0
         norms = np.zeros(len(self.engine.layers)) if self.measuring else None
         self.guard.before_epoch()
         for examples, batch, rates in self.feed.epoch(self.state):
-            losses = self.engine.train(examples, batch, rates, self.state, norms)
+            record = self.engine.train(examples, batch, rates, self.state, norms)
+            (losses, penalties), last_rows = record.tolist(), examples.size - batch * (len(rates) - 1)
             if steps == 0:
                 self.guard.hear_first_loss(losses[0])
                 rate = float(rates[0])
-            total += batch * float(losses[:-1].sum()) + (examples.size - batch * (len(rates) - 1)) * float(losses[-1])
-            if not math.isfinite(total):
+            total += batch * sum(losses[:-1]) + last_rows * losses[-1]
+            penalty += batch * sum(penalties[:-1]) + last_rows * penalties[-1]
+            if not math.isfinite(total + penalty):
                 self.diverge("the loss", len(self.history) + 1, self.steps + steps + len(losses) == 1)
             rows, steps = rows + examples.size, steps + len(rates)
         self.steps += steps
         self.state.epoch += 1
-        self.history.loss.append(total / rows)
+        self.history.loss.append((total + penalty) / rows)
+        self.history.penalty.append(penalty / rows)
         self.history.learning_rate.append(rate)
         for index, layer in enumerate(self.engine.layers if norms is not None else ()):
             if layer.parameters and norms is not None:
@@ -152,33 +156,3 @@ class Fit:
             self.diverge("a weight or its gradient", len(self.history))
         if not math.isfinite(engine.mean_loss(examples.part(slice(PROBE_ROWS)))):
             self.diverge("the loss", len(self.history))
-        if isinstance(self.feed, ArrayFeed) and self.steps > 2 and examples.size >= 16:
-            self.compare_with_constant()
-
-    def compare_with_constant(self) -> None:
-        # A small sample is enough to clear most fits.
-        loss, baseline = self.history.loss[-1], self.constant_loss(GLANCE_ROWS)[0]
-        if loss < baseline - 0.5 * abs(baseline):
-            return
-        baseline, sample = self.constant_loss(SAMPLE_ROWS)
-        # A handful of steps may simply not have got there yet.
-        limit = baseline + abs(baseline) * (0.02 if self.steps >= 50 else 9)
-        if loss > limit and (loss := self.engine.mean_loss(sample)) > limit:
-            warnings.warn(
-                f"the fit ended with a loss of {loss:.4g}, worse than the {baseline:.4g} of predicting a constant. "
-                "Check the scaling of x and y and the learning rate, or train for longer.",
-                FitWarning,
-                stacklevel=5,
-            )
-
-    def constant_loss(self, rows: int) -> tuple[float, Examples]:
-        """The loss of the best constant on a sample of the training rows, or NaN if it says nothing."""
-        engine, examples = self.engine, self.feed.latest
-        rows = max(16, min(rows, 16 * rows // engine.outputs))
-        sample = examples.part(slice(None, None, -(-examples.size // rows)))
-        y, weights = sample.y[sample.order], None if sample.weights is None else sample.weights[sample.order]
-        telling = (y != y[0]).any() and (weights is None or weights.any())
-        if not telling or (constant := engine.loss._constant(y, weights, engine.outputs)) is None:
-            return math.nan, sample
-        values = engine.loss.evaluate(np.tile(constant, (len(y), 1)), y)[0]
-        return float(np.mean(values if weights is None else values * weights)), sample

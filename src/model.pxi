@@ -268,7 +268,7 @@ cdef class Model:
         cdef Training job
         cdef double value = 0
         cdef Scratch scratch = self.prepare(&job, examples, loss, len(examples[1]), learns, step)
-        job.losses, job.scale = &value, job.loss.code == GIVEN
+        job.losses = &value
         if input_gradient is not None:
             if self.sparse:
                 raise ValueError("the kernels were asked for the gradient of sparse rows")
@@ -283,7 +283,8 @@ cdef class Model:
     ):
         """One step for each batch, stopping after a loss that is not finite.
 
-        Sets each step's loss, and adds each stage's gradient norms to `norms` unless that is None.
+        Sets the two rows of `losses` to each step's loss and penalty, and adds each stage's gradient norms
+        to `norms` unless that is None.
         `count[0]` is the optimizer's count of steps, and is kept right even through Ctrl-C.
         """
         cdef Training job
@@ -292,7 +293,8 @@ cdef class Model:
         cdef int64_t* counter = <int64_t*>buffer_of(count, cnp.NPY_INT64, 1)
         describe_rule(rule, self.parameters, self.size, moments, &job.rule)
         job.rates = <const double*>buffer_of(rates, cnp.NPY_FLOAT64, steps)
-        job.losses = <double*>buffer_of(losses, cnp.NPY_FLOAT64, steps)
+        job.losses = <double*>buffer_of(losses, cnp.NPY_FLOAT64, 2 * steps)
+        job.step_penalties = job.losses + steps
         if norms is not None:
             job.norms = <double*>buffer_of(norms, cnp.NPY_FLOAT64, self.last + 1)
         job.updating, job.measuring = True, job.norms != NULL or job.rule.clip_norm > 0

@@ -28,11 +28,12 @@ cdef struct Training:
     Index slabs  # 0 for shared rounds
     bint slabs_are_chunks
     Cut cut
-    double scale  # of the gradient, or 0 for the mean over the batch
+    double scale  # turns the sum over the batch into its loss
     int64_t first_step  # the network's count of steps, for dropout
     int64_t first_count  # the optimizer's
     const double* rates  # for each step
-    double* losses  # for each step
+    double* losses  # for each step, without the penalty
+    double* step_penalties
     double* norms  # for each stage, summed over the steps; or NULL
     real* input_gradient  # or NULL
     real* space
@@ -68,7 +69,19 @@ cdef inline Position position_at(const Training* job, Index cursor) noexcept nog
     )
 
 
-cdef void both_passes(Training* job, const Position* now, const Crew* crew, double* sums) noexcept nogil:
+cdef double batch_scale(const Training* job, const Position* now) noexcept nogil:
+    cdef double total = 0
+    cdef Index position
+    if job.loss.code == GIVEN:
+        return 1
+    if not job.rule.sklearn or job.data.weights == NULL:
+        return 1.0 / now.batch_rows
+    for position in range(now.rows.first, now.rows.first + now.batch_rows):
+        total += job.data.weights[source_row(&job.data, position)]
+    return 1 / total if total > 0 else 0
+
+
+cdef void both_passes(Training* job, const Crew* crew, double* sums) noexcept nogil:
     """Leave the crew's deltas ready, and add each chunk's loss to its slot of `sums`."""
     cdef const Net* net = &job.net
     cdef const Stage* top = &net.stages[net.last]
@@ -79,7 +92,7 @@ cdef void both_passes(Training* job, const Position* now, const Crew* crew, doub
     cdef Index c, inputs = net.stages[0].outputs
     forward(net, net.last - skip_top, &job.data, crew, False)
     for c in range(mine.start, mine.stop):
-        sums[c * SLOT] += score_chunk(net, &job.loss, &job.data, &crew.chunks[c], job.scale or 1.0 / now.batch_rows)
+        sums[c * SLOT] += score_chunk(net, &job.loss, &job.data, &crew.chunks[c], job.scale)
     backward(net, crew)
     if job.input_gradient != NULL:
         units = my_share(crew, inputs)
@@ -109,7 +122,7 @@ cdef void slab_gradient(Training* job, const Position* now, Index slab, int rank
         chunk.batch_row = now.rows.batch_row + rows.start + part.start
         following = chunk.rows if c + 1 < count else now.rows.rows - part.start  # this slab's next chunk
         prefetch_rows(&job.data, chunk.first + following, min(total, <Index>CHUNK_ROWS))
-        both_passes(job, now, &crew, job.sums + slab * SLOT)
+        both_passes(job, &crew, job.sums + slab * SLOT)
         for s in range(1, job.net.last + 1):
             for bias in range(2 * job.net.places[s].learns):
                 tensor = whole_tensor(&job.net.stages[s], s, bias)
@@ -130,7 +143,7 @@ cdef void shared_round(
     cdef const Piece* piece
     cdef Piece block
     cdef Index i, done = 0
-    both_passes(job, now, &crew, job.sums + (crew.chunks - chunks) * SLOT)
+    both_passes(job, &crew, job.sums + (crew.chunks - chunks) * SLOT)
     barrier(member)
     block.rows = 0
     for i in range(mine.start, mine.stop):
@@ -224,7 +237,7 @@ cdef void train_share(void* pointer, Member* member) noexcept nogil:
     cdef int64_t deadline = nanoseconds() + 20 * MILLISECOND
     cdef bint at_once = applies_at_once(job), penalised = job.updating and (job.rule.l1 != 0 or job.rule.l2 != 0)
     cdef bint leader = member.rank == 0, pause = False
-    cdef Stride stride = Stride(0, 0, 0, 1)
+    cdef Stride stride = Stride(0, 0, 0, 1, 1)
     cdef Position now
     if copying and not leader:
         job.rule.parameters = job.copies + (member.rank - 1) * job.gradient_jump
@@ -233,8 +246,12 @@ cdef void train_share(void* pointer, Member* member) noexcept nogil:
     while not pause:
         now = position_at(job, cursor)
         cursor += now.rows.rows
+        if now.opens:
+            job.scale = batch_scale(job, &now)
         if job.updating and now.closes:
-            stride = stride_at(&job.rule, job.rates[now.step], job.first_count + now.step + 1)
+            stride = stride_at(
+                &job.rule, job.rates[now.step], job.first_count + now.step + 1, job.scale if job.rule.sklearn else 1
+            )
         if job.slabs:
             for slab in range(slabs.start, slabs.stop):
                 slab_gradient(job, &now, slab, member.rank)
@@ -245,7 +262,7 @@ cdef void train_share(void* pointer, Member* member) noexcept nogil:
             close_batch(job, member, mine, stride)
         if leader:
             if now.closes:
-                job.losses[now.step] = drain(job.sums, sum_count(job), SLOT) / now.batch_rows
+                job.losses[now.step] = drain(job.sums, sum_count(job), SLOT) * job.scale
                 pause = not math.isfinite(job.losses[now.step])
             if member.size > 1 or cursor >= next_look:
                 pause, next_look = pause or nanoseconds() > deadline, cursor + job.slice_rows
@@ -256,9 +273,10 @@ cdef void train_share(void* pointer, Member* member) noexcept nogil:
         if copying and now.closes:
             collect_updates(job, mine, slabs.start)
         if leader and now.closes and penalised:
-            job.losses[now.step] += drain(job.penalties, job.cut.count, 1)
+            job.step_penalties[now.step] = drain(job.penalties, job.cut.count, 1)
     if leader:
-        shared.cursor, shared.diverged = cursor, now.closes and not math.isfinite(job.losses[now.step])
+        shared.cursor, shared.scale = cursor, job.scale
+        shared.diverged = now.closes and not math.isfinite(job.losses[now.step])
 
 
 cdef void plan_rounds(Training* job, double row_work) noexcept nogil:

@@ -14,6 +14,7 @@ cdef struct Rule:
     double beta1, beta2, epsilon
     double l1, l2, weight_decay
     double clip_norm  # 0 for none
+    bint sklearn  # whether it follows scikit-learn's convention
     real* parameters
     real* first  # the moment that decays by beta1
     real* second  # the moment that decays by beta2
@@ -23,6 +24,7 @@ cdef struct Stride:
     double rate, epsilon
     double shrink  # the share of a weight that decoupled decay takes
     double scale  # of the gradient, from clipping
+    double penalty_scale
 
 # The gradient of a run is the sum of `count` arrays, `jump` apart. Whoever reads it then writes a
 # reply into `replies` arrays. A line that is read and written moves between cores whole, which was
@@ -37,7 +39,7 @@ cdef int describe_rule(dict settings, cnp.ndarray parameters, Index size, tuple 
         code=RULES.index(settings["rule"]), beta1=settings.get("beta1", 0), beta2=settings.get("beta2", 0),
         epsilon=settings.get("epsilon", 0), l1=settings["l1"], l2=settings["l2"],
         weight_decay=settings["weight_decay"], clip_norm=settings["clip_norm"] or 0,
-        parameters=reals(parameters, size), first=NULL, second=NULL,
+        sklearn=settings["convention"] == "sklearn", parameters=reals(parameters, size), first=NULL, second=NULL,
     )
     if rule.code in (MOMENTUM, NESTEROV, ADAM):
         rule.first = <real*>buffer_of(moments[0], REAL_TYPE, size)
@@ -46,14 +48,14 @@ cdef int describe_rule(dict settings, cnp.ndarray parameters, Index size, tuple 
     return 0
 
 
-cdef Stride stride_at(const Rule* rule, double rate, int64_t count) noexcept nogil:
+cdef Stride stride_at(const Rule* rule, double rate, int64_t count, double penalty_scale) noexcept nogil:
     """The settings of the optimizer's step number `count`, from 1."""
-    cdef Stride stride = Stride(rate, rule.epsilon, rate * rule.weight_decay, 1)
+    cdef Stride stride = Stride(rate, rule.epsilon, rate * rule.weight_decay, 1, penalty_scale)
     cdef double correction
     if rule.code == ADAM:
         correction = math.sqrt(1 - math.pow(rule.beta2, count))
         stride.rate *= correction / (1 - math.pow(rule.beta1, count))
-        stride.epsilon *= correction
+        stride.epsilon *= 1 if rule.sklearn else correction
     return stride
 
 
@@ -96,7 +98,7 @@ cdef inline void update_vector(Run* run, RuleCode code, Index i, Index left) noe
         direction = fused(run.beta1, load_up_to(run.first + i, left), run.rest1 * gradient)
         store_up_to(run.first + i, direction, left)
     if code == NESTEROV:
-        direction = fused(run.beta1, direction, gradient)
+        direction = fused(run.beta1, direction, run.rest1 * gradient)
     if code == RMSPROP or code == ADAM:
         moment = fused(run.beta2, load_up_to(run.second + i, left), run.rest2 * gradient * gradient)
         store_up_to(run.second + i, moment, left)
@@ -129,8 +131,11 @@ cdef double update(
         beta1=splat(rule.beta1), rest1=splat(1 - rule.beta1 if rule.code == ADAM else 1),
         beta2=splat(rule.beta2), rest2=splat(1 - rule.beta2),
         epsilon=splat(stride.epsilon), rate=splat(-stride.rate), scale=splat(stride.scale),
-        l1=splat(rule.l1), l2=splat(rule.l2), keep=splat(1 - stride.shrink), penalty=zero(),
+        l1=splat(rule.l1 * stride.penalty_scale), l2=splat(rule.l2 * stride.penalty_scale),
+        keep=splat(1 - stride.shrink), penalty=zero(),
     )
+    if rule.sklearn and rule.code in (MOMENTUM, NESTEROV):
+        run.rest1, run.rate = splat(stride.rate), splat(-1)
     if rule.code == ADAM:
         update_run(&run, ADAM, count)
     elif rule.code == PLAIN:
@@ -186,7 +191,7 @@ cdef void update_share(void* pointer, Member* member) noexcept nogil:
 
 def update_arrays(
     dict settings, cnp.ndarray parameters, tuple moments, cnp.ndarray gradient, spans, double rate, int64_t count,
-    int threads,
+    double penalty_scale, int threads,
 ):
     """One step on the (start, stop, penalised) spans of flat arrays, without clipping. Returns the penalty."""
     cdef Index size = cnp.PyArray_SIZE(parameters), blocks = ceil_div(size, FLAT_BLOCK), block
@@ -195,7 +200,7 @@ def update_arrays(
     cdef double penalty = 0, work
     cdef int team
     describe_rule(settings, parameters, size, moments, &job.rule)
-    job.stride, job.gradient = stride_at(&job.rule, rate, count), reals(gradient, size)
+    job.stride, job.gradient = stride_at(&job.rule, rate, count, penalty_scale), reals(gradient, size)
     job.penalties = <double*>cnp.PyArray_DATA(penalties)
     for job.start, job.stop, job.penalised in spans:
         if not 0 <= job.start <= job.stop <= size:

@@ -211,12 +211,17 @@ def test_activations_match_the_reference(dtype, rng, name, rows):
 
 
 @pytest.mark.parametrize("name", OPTIMIZERS)
-@pytest.mark.parametrize("extras", [{}, {"l1": 0.01, "l2": 0.1, "weight_decay": 0.1}], ids=["bare", "penalised"])
+@pytest.mark.parametrize(
+    "extras",
+    [{}, {"l1": 0.01, "l2": 0.1, "weight_decay": 0.1}, {"l2": 0.5, "convention": "sklearn"}],
+    ids=["bare", "penalised", "sklearn"],
+)
 def test_optimizers_match_the_reference(dtype, rng, name, extras):
     x, y = rng.normal(size=(90, 7)), rng.normal(size=(90, 3))
     nets = [nn.Network.from_sizes([7, 21, 3], "tanh", dtype=dtype, seed=0) for nn in (mlp_fast, reference)]
-    losses = [net.fit(x, y, optimizer=OPTIMIZERS[name](**extras), epochs=3, batch_size=40).loss for net in nets]
-    assert_close(*losses, dtype)
+    options = {"epochs": 3, "batch_size": 40, "sample_weight": rng.random(90)}
+    histories = [net.fit(x, y, optimizer=OPTIMIZERS[name](**extras), **options) for net in nets]
+    assert_close(*(each.loss + each.penalty for each in histories), dtype)
     assert_close(*(net.get_parameters() for net in nets), dtype)
 
 

@@ -26,12 +26,20 @@ class CompiledSteps(Stepwise):
 
     threads = 0
 
-    def update(self, state: TrainingState, spans: Sequence[Span], rate: float) -> float:
+    def update(self, state: TrainingState, spans: Sequence[Span], rate: float, penalty_scale: float) -> float:
         if state.optimizer is None or type(state.optimizer) not in _OPTIMIZERS:
-            return super().update(state, spans, rate)
+            return super().update(state, spans, rate, penalty_scale)
         rule, packed = state.optimizer._kernel_settings(), self.packed
         return native.kernels(self.dtype).update_arrays(
-            rule, packed.parameters, state.moments, packed.gradient, spans, rate, state.count[0], self.threads
+            rule,
+            packed.parameters,
+            state.moments,
+            packed.gradient,
+            spans,
+            rate,
+            state.count[0],
+            penalty_scale,
+            self.threads,
         )
 
     def shuffled(self, rng: "np.random.Generator", rows: int) -> Array:
@@ -79,7 +87,7 @@ class Fused(CompiledSteps):
     def train(self, examples: Examples, batch: int, rates: Array, state: TrainingState, norms: Array | None) -> Array:
         if not self.fused_loss or state.optimizer is None or type(state.optimizer) not in _OPTIMIZERS:
             return super().train(examples, batch, rates, state, norms)
-        losses, before = np.zeros(len(rates)), int(state.count[0])
+        losses, before = np.zeros((2, len(rates))), int(state.count[0])
         stage_norms = None if norms is None else np.zeros(len(self.stages) + 1)
         loss, learns, rule = self._describe_loss(examples), self._stage_learns(), state.optimizer._kernel_settings()
 
@@ -94,7 +102,7 @@ class Fused(CompiledSteps):
                 run(self._sparse_model(parameters, True), stages.sparse_view(examples.x), tuple(moments))
         if norms is not None and stage_norms is not None:
             norms[self.firsts] += stage_norms[1:]
-        return losses[: state.count[0] - before]
+        return losses[:, : state.count[0] - before]
 
     def backpropagate(self, batch: Examples, step: int | None) -> float:
         if self.fused_loss:

@@ -54,32 +54,36 @@ class Stepwise:
         return float(values.sum(dtype=np.float64)) / len(values), dy * shares
 
     def train(self, examples: Examples, batch: int, rates: Array, state: TrainingState, norms: Array | None) -> Array:
-        """Take one step for each batch, and return their losses. Stops after one that is not finite."""
+        """Take one step for each batch, and return a row of losses and one of penalties. Stops at one not finite."""
         assert state.optimizer is not None
-        losses, spans, clip_norm = np.zeros(len(rates)), self.spans(), state.optimizer.clip_norm
+        record, spans, clip_norm = np.zeros((2, len(rates))), self.spans(), state.optimizer.clip_norm
         with self.lock, np.errstate(all="ignore"):
             for index, rate in enumerate(rates.tolist()):
-                losses[index] = self.backpropagate(examples.gather(index * batch, (index + 1) * batch), state.step)
-                if not math.isfinite(losses[index]):
-                    return losses[: index + 1]
+                rows, penalty_scale = examples.gather(index * batch, (index + 1) * batch), 1.0
+                if state.optimizer.convention == "sklearn":
+                    rows, penalty_scale = rows.by_total_weight()
+                record[0, index] = self.backpropagate(rows, state.step)
+                if not math.isfinite(record[0, index]):
+                    return record[:, : index + 1]
                 if clip_norm or norms is not None:
                     self._measure_and_clip(clip_norm, norms)
                 state.count[0] += 1
-                losses[index] += self.update(state, spans, rate)
-        return losses
+                record[1, index] = self.update(state, spans, rate, penalty_scale)
+        return record
 
-    def update(self, state: TrainingState, spans: Sequence[Span], rate: float) -> float:
+    def update(self, state: TrainingState, spans: Sequence[Span], rate: float, penalty_scale: float) -> float:
         """Apply the gradient, and return the penalty on the weights as they were."""
         optimizer, step, penalty = state.optimizer, int(state.count[0]), 0.0
         assert optimizer is not None
+        l1, l2 = optimizer.l1 * penalty_scale, optimizer.l2 * penalty_scale
         for start, stop, penalised in spans:
             weights, gradient = self.packed.parameters[start:stop], self.packed.gradient[start:stop]
-            if penalised and optimizer.l1:
-                penalty += optimizer.l1 * float(np.abs(weights).sum())
-                gradient += optimizer.l1 * np.sign(weights)
-            if penalised and optimizer.l2:
-                penalty += 0.5 * optimizer.l2 * float(np.einsum("i,i", weights, weights))
-                gradient += optimizer.l2 * weights
+            if penalised and l1:
+                penalty += l1 * float(np.abs(weights).sum())
+                gradient += l1 * np.sign(weights)
+            if penalised and l2:
+                penalty += 0.5 * l2 * float(np.einsum("i,i", weights, weights))
+                gradient += l2 * weights
             if penalised and optimizer.weight_decay:
                 weights *= 1 - rate * optimizer.weight_decay
         for start, stop, _ in merge([(start, stop, False) for start, stop, _ in spans]):

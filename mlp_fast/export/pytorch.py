@@ -1,0 +1,94 @@
+"""A network as a `torch.nn.Sequential`, and back. Weights are copied."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ..compiled_network import Network
+from ..layers.base import Layer
+from ..losses import Loss
+from ..network import Network as AnyNetwork
+from .kinds import layer_name
+
+# Our name: PyTorch's name, and PyTorch's name for each of our settings.
+_LAYERS: dict[str, tuple[str, dict[str, str]]] = {
+    "Dense": ("Linear", {"inputs": "in_features", "outputs": "out_features"}),
+    "Dropout": ("Dropout", {"rate": "p"}),
+    "LayerNorm": ("LayerNorm", {"width": "normalized_shape", "epsilon": "eps"}),
+    "BatchNorm": ("BatchNorm1d", {"width": "num_features", "epsilon": "eps", "momentum": "momentum"}),
+    "LeakyReLU": ("LeakyReLU", {"negative_slope": "negative_slope"}),
+    "ELU": ("ELU", {"alpha": "alpha"}),
+    **{name: (name, {}) for name in ("ReLU", "SELU", "Tanh", "Sigmoid", "SiLU", "Softplus", "GELU", "Mish")},
+}
+_ARRAYS = {"weight": "weight", "bias": "bias", "running_mean": "running_mean", "running_variance": "running_var"}
+# Settings under which a module computes something that our layer does not.
+_REQUIRED = {"approximate": "none", "beta": 1, "threshold": 20, "track_running_stats": True}
+
+
+def to_pytorch(network: AnyNetwork) -> Any:
+    """A Sequential in evaluation mode that computes `network.forward`."""
+    import torch
+
+    modules = []
+    for index, layer in enumerate(network.layers):
+        name, settings = _LAYERS[layer_name(index, layer, _LAYERS, "PyTorch")]
+        with torch.random.fork_rng([]):  # building a module draws weights
+            module = getattr(torch.nn, name)(**{theirs: getattr(layer, ours) for ours, theirs in settings.items()})
+        for key, array in (layer.parameters | layer.buffers).items():
+            getattr(module, _ARRAYS[key]).data = torch.from_numpy(array.copy())
+        modules.append(module.requires_grad_(not layer.frozen))
+    return torch.nn.Sequential(*modules).eval()
+
+
+def _leaves(module: Any, path: str) -> Iterator[tuple[str, Any]]:
+    from torch import nn
+
+    if module._forward_hooks or module._forward_pre_hooks:
+        raise TypeError(f"{path}, {type(module).__name__}, has hooks, which cannot be converted")
+    if type(module) is nn.Sequential:
+        for index, child in enumerate(module):
+            yield from _leaves(child, f"{path}[{index}]")
+    elif type(module) is not nn.Identity:
+        yield path, module
+
+
+def _layer(path: str, module: Any, dtype: DTypeLike) -> Layer:
+    from torch import nn
+
+    where = f"{path}, {type(module).__name__},"
+    name = next((ours for ours, (theirs, _) in _LAYERS.items() if type(module) is getattr(nn, theirs)), None)
+    if name is None:
+        raise TypeError(f"{where} cannot be converted")
+    for key, value in _REQUIRED.items():
+        if getattr(module, key, value) != value:
+            raise TypeError(f"{where} cannot be converted with {key}={getattr(module, key)!r}")
+    settings = {ours: getattr(module, theirs) for ours, theirs in _LAYERS[name][1].items()}
+    if name == "LayerNorm" and len(settings["width"]) == 1:
+        settings["width"] = settings["width"][0]
+    try:
+        layer: Layer = Network._layer_types[name](**settings, **({"dtype": dtype} if hasattr(module, "weight") else {}))
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"{where} cannot be converted: {error}") from None
+    # What the module lacks, such as a bias, keeps our neutral first value.
+    for key, array in (layer.parameters | layer.buffers).items():
+        if (tensor := getattr(module, _ARRAYS[key])) is not None:
+            array[...] = tensor.detach().cpu().double().numpy()
+    layer.frozen = {each.requires_grad for each in module.parameters()} == {False}
+    return layer
+
+
+def from_pytorch(model: Any, loss: str | Loss = "mse", **options: Any) -> Network:
+    """The Network that computes what a Sequential does in evaluation mode. `options` go to `Network`."""
+    import torch
+
+    if not isinstance(model, torch.nn.Module):
+        raise TypeError(f"from_pytorch needs a torch.nn.Sequential, not {type(model).__name__}")
+    leaves = list(_leaves(model, "model"))
+    parameters = [each for _, module in leaves for each in module.parameters()]
+    if len(set(map(id, parameters))) < len(parameters):
+        raise TypeError("the model shares weights between layers, which cannot be converted")
+    double = any(each.dtype == torch.float64 for each in parameters)
+    dtype = options.setdefault("dtype", np.float64 if double else np.float32)
+    return Network([_layer(path, module, dtype) for path, module in leaves], loss, **options)

@@ -1,0 +1,62 @@
+"""A network from scikit-learn's way to describe one."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .. import checks, settings
+from ..compiled_network import Network
+from ..layers.activations import ACTIVATIONS
+from ..layers.base import Layer
+from ..losses import Loss
+
+_ACTIVATIONS = {"identity": None, "logistic": "Sigmoid"} | {name: kind.__name__ for name, kind in ACTIVATIONS.items()}
+_LOSSES = {"softmax": "cross_entropy", "logistic": "binary_cross_entropy", "identity": "mse", "exp": "poisson"}
+
+
+def _activation_layers(activation: Any) -> list[Layer]:
+    if isinstance(activation, Layer):
+        return [copy.deepcopy(activation)]
+    name = settings.choice("activation", activation, _ACTIVATIONS)
+    return [] if name is None else [Network._layer_types[name]()]
+
+
+def assemble(
+    coefs: Sequence[Any], intercepts: Sequence[Any], activation: Any, loss: str | Loss, dropout: float, **options: Any
+) -> Network:
+    """`coefs` are (inputs, outputs). `activation` is one for all hidden layers, or a list."""
+    hidden, types = len(coefs) - 1, Network._layer_types
+    chosen = list(activation) if isinstance(activation, list | tuple) else [activation] * max(hidden, 1)
+    between = [_activation_layers(each) for each in chosen]
+    if isinstance(activation, list | tuple) and len(chosen) != hidden:
+        raise ValueError(f"activation has {len(chosen)} entries, but there are {hidden} hidden layers")
+    if len(intercepts) != len(coefs):
+        raise ValueError(f"there are {len(coefs)} coefs_, but {len(intercepts)} intercepts_")
+    layers, dtype = [], options["dtype"]
+    for index, (coef, intercept) in enumerate(zip(coefs, intercepts, strict=True)):
+        weight, bias = (
+            checks.finite(name, np.atleast_1d(checks.numeric(name, values)), dtype)
+            for name, values in ((f"coefs_[{index}]", coef), (f"intercepts_[{index}]", intercept))
+        )
+        if weight.ndim != 2 or bias.shape != weight.shape[1:]:
+            raise ValueError(f"coefs_[{index}] has shape {weight.shape}, but intercepts_[{index}] has {bias.shape}")
+        layers.append(types["Dense"](*weight.shape, init="zeros", dtype=dtype))
+        layers[-1].weight, layers[-1].bias = weight.T, bias
+        if index < hidden:
+            layers += between[index] + ([types["Dropout"](dropout)] if dropout else [])
+    return Network(layers, loss, **options)
+
+
+def from_sklearn(model: Any, **options: Any) -> Network:
+    """The Network of a fitted MLPClassifier or MLPRegressor. It predicts indices into `model.classes_`."""
+    from sklearn.neural_network import MLPClassifier, MLPRegressor
+    from sklearn.utils.validation import check_is_fitted
+
+    if not isinstance(model, MLPClassifier | MLPRegressor):
+        hint = ": use its network_" if hasattr(type(model), "network_") else ""
+        raise TypeError(f"from_sklearn takes scikit-learn's own MLP, not {type(model).__name__}{hint}")
+    check_is_fitted(model)
+    options.setdefault("dtype", np.result_type(*model.coefs_, np.float32))
+    return assemble(model.coefs_, model.intercepts_, model.activation, _LOSSES[model.out_activation_], 0, **options)

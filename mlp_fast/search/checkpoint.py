@@ -1,0 +1,99 @@
+"""Finished trials and the best network in one SQLite file, which a kill at any moment leaves whole."""
+
+import json
+import math
+import os
+import sqlite3
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import joblib
+import numpy as np
+
+from ..compiled_network import Network
+from .space import Range, Space
+from .trial import Outcome, Task, Trial
+
+APPLICATION_ID = int.from_bytes(b"MLPs")
+
+_SCHEMA = f"""
+BEGIN;
+PRAGMA application_id = {APPLICATION_ID};
+CREATE TABLE search (id PRIMARY KEY, fingerprint, best_network);
+CREATE TABLE trials (stage, number, score, validation_loss, error, PRIMARY KEY (stage, number));
+COMMIT;
+"""
+
+
+def _described(value: Any) -> Any:
+    """The same in every process, as the address in a function's repr is not."""
+    if isinstance(value, Range):
+        return value.ppf(np.linspace(0.01, 0.99, 9)).tolist()
+    if isinstance(value, dict):
+        return [(str(key), _described(each)) for key, each in value.items()]
+    if isinstance(value, list | tuple | np.ndarray):
+        return [_described(each) for each in value]
+    text = repr(value)
+    return getattr(value, "__qualname__", type(value).__qualname__) if " at 0x" in text else text
+
+
+def fingerprint(task: Task, space: Space, strategy: dict[str, Any]) -> dict[str, str]:
+    recipe = task.recipe
+    arrays = [
+        (each.data, each.indices, each.indptr, each.shape) if hasattr(each, "indptr") else each
+        for each in (*task.training, *task.validation)
+    ]
+    choices = [strategy, recipe.build, recipe.loss, np.dtype(recipe.dtype), recipe.seed, task.score, task.class_weight]
+    return {
+        "settings": json.dumps(_described(choices)),
+        "space": json.dumps(_described(space)),
+        "data": joblib.hash(arrays, "sha1", coerce_mmap=True),
+    }
+
+
+class Checkpoint:
+    def __init__(self, path: str | os.PathLike[str], expected: dict[str, str]) -> None:
+        try:
+            self.file = sqlite3.connect(Path(path).absolute())
+        except sqlite3.Error as error:
+            raise OSError(f"cannot open the checkpoint {path}: {error}") from None
+        try:
+            self._claim(Path(path), expected)
+        except (sqlite3.Error, ValueError) as error:
+            self.file.close()
+            raise ValueError(f"{path} is not a checkpoint of this search: {error}. Choose another path.") from None
+
+    def _claim(self, path: Path, expected: dict[str, str]) -> None:
+        used = self.file.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]  # undoes a torn write
+        if path.stat().st_size == 0:
+            self.file.executescript(_SCHEMA)
+        elif not used or self.file.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
+            raise ValueError("it is some other file")
+        with self.file:
+            self.file.execute("INSERT OR IGNORE INTO search VALUES (0, ?, NULL)", [json.dumps(expected)])
+        found = json.loads(self.file.execute("SELECT fingerprint FROM search").fetchone()[0])
+        if differing := [name for name in expected if found.get(name) != expected[name]]:
+            raise ValueError(f"it differs in its {' and '.join(differing)}")
+
+    def outcomes(self) -> dict[tuple[str, int], Outcome]:
+        return {
+            (stage, number): Outcome(score, loss) if error is None else Outcome(math.nan, math.nan, error)
+            for stage, number, score, loss, error in self.file.execute("SELECT * FROM trials")
+        }
+
+    def add(self, trial: Trial, outcome: Outcome, best: Network | None) -> None:
+        """Record a trial, and its network if that is the best so far."""
+        with self.file:
+            self.file.execute("INSERT INTO trials VALUES (?, ?, ?, ?, ?)", [trial.stage, trial.number, *outcome])
+            if best is not None:
+                with tempfile.TemporaryDirectory() as folder:
+                    best.save(path := Path(folder, "best"))
+                    self.file.execute("UPDATE search SET best_network = ?", [path.read_bytes()])
+
+    def best_network(self, like: Network) -> Network:
+        """`like` supplies the user's own classes."""
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "best")
+            path.write_bytes(self.file.execute("SELECT best_network FROM search").fetchone()[0])
+            return type(like).load(path, custom=map(type, (*like.layers, like.loss)))

@@ -1,0 +1,78 @@
+"""Checking and splitting the data once, before any trial."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from .. import checks, metrics, settings
+from ..compiled_network import Network
+from ..examples import holdout
+from ..losses import LOSSES, Loss
+from .recipe import Recipe
+from .space import Space, probes
+from .trial import Part, Task
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """What all three strategies take. docs/search.md describes each."""
+
+    loss: str | Loss | None = None
+    validation: Any = 0.2
+    score: str | Callable[[Any, Any, Any], float] | None = None
+    build: Callable[..., Network] | None = None
+    sample_weight: Any = None
+    class_weight: Any = None
+    dtype: DTypeLike = "float32"
+    seed: int | None = 0
+    n_jobs: int | None = -1
+    time_budget: float | None = None
+    checkpoint: Any = None
+    progress: bool = True
+
+
+def _part(prefix: str, x: Any, y: Any, weights: Any = None) -> Part:
+    x = x if checks.is_sparse(x) else checks.numeric(prefix + "x", x)
+    rows = checks.table(prefix + "x", x, 1 if x.ndim == 1 else None)[0]
+    return Part(rows, checks.numeric(prefix + "y", y), None if weights is None else checks.numeric("weights", weights))
+
+
+def _cast(part: Part, dtype: DTypeLike) -> Part:
+    """So that no trial has to copy x."""
+    if isinstance(part.x, np.ndarray):
+        return part._replace(x=checks.cast(part.x, dtype))
+    return part._replace(x=checks.sparse_rows("x", part.x, dtype))
+
+
+def prepare(x: Any, y: Any, space: Space, options: Options) -> Task:
+    loss, seed, fraction = options.loss, settings.random_seed(options.seed), options.validation
+    if loss is None and options.build is None:
+        raise TypeError('a search needs loss=, such as "cross_entropy" or "mse"')
+    parts = [_part("", x, y, options.sample_weight)]
+    if isinstance(fraction, tuple | list) and len(fraction) in (2, 3):
+        parts.append(_part("validation ", *fraction))
+    elif not isinstance(fraction, float | np.floating | None):
+        raise TypeError(f"validation must be a fraction, (x, y) or (x, y, sample_weight), not {fraction!r}")
+    loss = loss if isinstance(loss, Loss) else settings.choice("loss", loss or "mse", LOSSES)()
+    widths = parts[0].x.shape[1], max(loss.outputs_for(part.y) for part in parts)
+    recipe = Recipe(space, options.build, loss, widths, options.dtype, seed)
+    if options.loss is None and "outputs" in recipe.build_keys:
+        raise TypeError("build takes `outputs`, which follow from the loss: pass loss= to the search as well")
+    for point in probes(space):
+        network = recipe.network(point)
+        network.fit(parts[0].x[:1], parts[0].y[:1], epochs=0, warn=False, **recipe.fit_options(point))
+    given = parts[1] if len(parts) > 1 else None
+    network.fit(*parts[0][:2], sample_weight=parts[0][2], class_weight=options.class_weight, validation=given, epochs=0)
+    parts = [_cast(part, network.dtype) for part in parts]
+    if given is None:
+        targets = parts[0].y.reshape(len(parts[0].y), -1)
+        classes = network.loss._classes(targets, network.widths[-1])
+        sides = holdout(len(targets), 0.2 if fraction is None else fraction, classes and classes[0], seed)
+        parts = [Part(*(None if each is None else each[rows] for each in parts[0])) for rows in sides]
+    score = options.score or ("accuracy" if network.loss.classifies else "loss")
+    if not callable(score):
+        settings.choice("score", score, dict.fromkeys(["loss", *metrics.suited_to(network.loss)]))
+    return Task(recipe, parts[0], parts[1], options.class_weight, score)

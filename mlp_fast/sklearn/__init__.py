@@ -1,0 +1,11 @@
+"""Drop-ins for scikit-learn's MLPClassifier and MLPRegressor. docs/sklearn.md lists the differences."""
+
+from contextlib import suppress
+
+from .classifier import MLPClassifier
+from .regressor import MLPRegressor
+
+with suppress(ImportError):  # skl2onnx finds converters by exact type, so they must be there before it looks
+    from . import onnx_converters  # noqa: F401
+
+__all__ = ["MLPClassifier", "MLPRegressor"]

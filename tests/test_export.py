@@ -1,0 +1,176 @@
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from helpers import LOSSES, assert_close, blobs
+from skl2onnx import to_onnx as pipeline_to_onnx
+from sklearn import neural_network
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import mlp_fast
+from mlp_fast import export
+from mlp_fast.layers.activations import ACTIVATIONS
+from mlp_fast.sklearn import MLPClassifier, MLPRegressor
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+X, Y = blobs()
+TARGETS = {
+    "classes": np.array(["a", "é", "c"])[Y],
+    "binary": 5 * (Y == 1) - 2,
+    "labels": np.eye(3, dtype=int)[Y],
+    "value": X[:, 0],
+    "values": X[:, :2],
+}
+
+
+def run(model, x):
+    onnx.checker.check_model(model, full_check=True)
+    session = onnxruntime.InferenceSession(model.SerializeToString(), providers=["CPUExecutionProvider"])
+    return session.run(None, {session.get_inputs()[0].name: x})
+
+
+def trained(nn, name, dtype):
+    kind = getattr(nn, ACTIVATIONS[name].__name__)
+    activation = kind(0.3) if kind._fixed else kind()
+    layers = [
+        nn.Dense(5, 9),
+        nn.BatchNorm(9),
+        activation,
+        nn.Dropout(0.2),
+        nn.Dense(9, 8),
+        nn.LayerNorm(8, epsilon=0.1),
+    ]
+    net = nn.Network([*layers, nn.Dense(8, 3)], "cross_entropy", dtype=dtype, seed=0)
+    net.fit(X, Y, optimizer=nn.Adam(0.05), epochs=3)
+    return net
+
+
+@pytest.mark.parametrize("name", ACTIVATIONS)
+def test_every_layer_runs_in_onnx_runtime(nn, dtype, name):
+    net, x = trained(nn, name, dtype), np.vstack([X, 30 * X]).astype(dtype)
+    assert_close(run(export.to_onnx(net), x)[0], net.forward(x), "float32" if name == "gelu" else dtype, slack=5)
+
+
+@pytest.mark.parametrize("outputs", [1, 6])
+@pytest.mark.parametrize("name", LOSSES)
+def test_every_loss_predicts_in_onnx_runtime(name, outputs):
+    if outputs == 1 and name not in ("mse", "binary"):
+        outputs = 12
+    net = mlp_fast.Network.from_sizes([5, outputs], loss=LOSSES[name], seed=0)
+    for method in ("predict", "predict_proba") if net.loss.classifies else ("predict",):
+        found, expected = run(export.to_onnx(net, method), X)[0], getattr(net, method)(X)
+        np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-5, strict=True)
+
+
+class Shifted(mlp_fast.ReLU):
+    def value(self, x):
+        return np.maximum(x, 1)
+
+
+class MSE(mlp_fast.MSE):
+    def predict(self, scores):
+        return 2 * scores
+
+
+def test_what_onnx_cannot_hold_is_refused_by_name():
+    with pytest.raises(TypeError, match=r"layers\[1\], Shifted"):
+        export.to_onnx(mlp_fast.Network([mlp_fast.Dense(2, 2), Shifted()]))
+    with pytest.raises(TypeError, match="predictions of MSE"):
+        export.to_onnx(mlp_fast.Network([mlp_fast.Dense(2, 2)], MSE()), "predict")
+
+
+@pytest.mark.parametrize("task", TARGETS)
+def test_skl2onnx_converts_a_pipeline(task, dtype):
+    kind, x = MLPRegressor if "value" in task else MLPClassifier, X.astype(dtype)
+    model = kind(hidden_layer_sizes=7, activation="silu", dropout=0.1, max_iter=30, random_state=0)
+    pipeline = make_pipeline(StandardScaler(), model).fit(x, TARGETS[task])
+    options = {id(model): {"zipmap": False}} if kind is MLPClassifier else None
+    found = run(pipeline_to_onnx(pipeline, x[:1], options=options), x)
+    if kind is MLPClassifier:
+        np.testing.assert_array_equal(found[0], pipeline.predict(x))
+        assert_close(found[1], pipeline.predict_proba(x), dtype)
+    else:
+        assert_close(found[0], pipeline.predict(x).reshape(len(x), -1), dtype)
+
+
+@pytest.mark.parametrize("task", ["classes", "binary"])
+def test_skl2onnx_gives_the_outputs_that_it_gives_for_scikit_learn(task):
+    kinds = MLPClassifier, neural_network.MLPClassifier
+    found, expected = (
+        pipeline_to_onnx(kind(max_iter=5, random_state=0).fit(X, TARGETS[task]), X[:1]) for kind in kinds
+    )
+    assert [each.name for each in found.graph.output] == [each.name for each in expected.graph.output]
+    labels, shares = run(found, X)
+    session = onnxruntime.InferenceSession(expected.SerializeToString())
+    their_labels, their_shares = session.run(None, {"X": X})
+    np.testing.assert_array_equal(labels, their_labels)
+    assert shares[0] == pytest.approx(their_shares[0], abs=1e-4)
+
+
+@pytest.mark.parametrize("activation", ["identity", "logistic", "tanh", "relu"])
+@pytest.mark.parametrize("task", [*TARGETS, "counts"])
+def test_a_fitted_scikit_learn_model_becomes_a_network(task, activation, dtype):
+    settings, x = {"hidden_layer_sizes": (6, 4), "activation": activation, "max_iter": 3}, X.astype(dtype)
+    if task in ("value", "values", "counts"):
+        model = neural_network.MLPRegressor("poisson" if task == "counts" else "squared_error", **settings)
+    else:
+        model = neural_network.MLPClassifier(**settings)
+    net = export.from_sklearn(model.set_params(random_state=0).fit(x, TARGETS.get(task, Y)))
+    method = "predict_proba" if net.loss.classifies else "predict"
+    assert net.dtype == dtype
+    assert_close(getattr(net, method)(x), getattr(model, method)(x), dtype)
+
+
+def test_other_estimators_are_refused_by_name():
+    with pytest.raises(TypeError, match="not StandardScaler"):
+        export.from_sklearn(StandardScaler())
+    with pytest.raises(ValueError, match="not fitted"):
+        export.from_sklearn(neural_network.MLPRegressor())
+
+
+@pytest.fixture
+def torch():
+    return pytest.importorskip("torch")
+
+
+@pytest.mark.pytorch
+@pytest.mark.parametrize("name", sorted(set(ACTIVATIONS) - {"sine"}))
+def test_a_network_goes_to_pytorch_and_back(torch, dtype, name):
+    net, x = trained(mlp_fast, name, dtype), X.astype(dtype)
+    net.layers[0].frozen = True
+    model = export.to_pytorch(net)
+    assert_close(model(torch.from_numpy(x)).detach().numpy(), net.forward(x), dtype)
+    back = export.from_pytorch(model, "cross_entropy")
+    assert back.layers[3].rate == 0.2
+    assert [layer.frozen for layer in back.layers] == [True] + [False] * 6
+    np.testing.assert_array_equal(back.forward(x), net.forward(x), strict=True)
+
+
+@pytest.mark.pytorch
+def test_nested_modules_without_bias_or_gain_are_converted(torch):
+    nn = torch.nn
+    inner = nn.Sequential(nn.BatchNorm1d(4, affine=False), nn.Identity(), nn.LayerNorm(4, elementwise_affine=False))
+    model = nn.Sequential(nn.Linear(5, 4, bias=False), inner)
+    model(torch.from_numpy(X))
+    assert_close(export.from_pytorch(model).forward(X), model.eval()(torch.from_numpy(X)).detach().numpy(), "float32")
+
+
+@pytest.mark.pytorch
+def test_what_pytorch_and_we_do_not_share_is_refused_by_name(torch):
+    nn = torch.nn
+    first = nn.Linear(2, 2)
+    for module, message in [
+        (nn.Softmax(1), r"model\[1\], Softmax"),
+        (nn.GELU("tanh"), "approximate='tanh'"),
+        (nn.Softplus(2), "beta=2"),
+        (nn.LayerNorm((2, 2)), "LayerNorm"),
+        (nn.BatchNorm1d(2, momentum=None), "momentum"),
+        (nn.utils.parametrizations.weight_norm(nn.Linear(2, 2)), "ParametrizedLinear"),
+        (first, "shares weights"),
+    ]:
+        with pytest.raises(TypeError, match=message):
+            export.from_pytorch(nn.Sequential(first, module))
+    with pytest.raises(TypeError, match=r"layers\[1\], Sine"):
+        export.to_pytorch(mlp_fast.Network.from_sizes([2, 2, 2], "sine"))

@@ -23,6 +23,7 @@ from .layers.base import Layer, aligned_zeros
 from .layers.dense import Dense
 from .layers.dropout import Dropout
 from .layers.normalization import BatchNorm, LayerNorm
+from .layers.piecewise import PiecewiseLinear
 from .losses import LOSSES, Loss
 from .objective import Objective
 from .optimizers import OPTIMIZERS, Adam, Optimizer
@@ -42,7 +43,7 @@ class Network:
     """
 
     _layer_types: ClassVar[dict[str, Any]] = {
-        kind.__name__: kind for kind in (Dense, Dropout, LayerNorm, BatchNorm, *ACTIVATIONS.values())
+        kind.__name__: kind for kind in (Dense, Dropout, LayerNorm, BatchNorm, PiecewiseLinear, *ACTIVATIONS.values())
     }
 
     def __init__(

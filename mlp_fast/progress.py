@@ -12,11 +12,11 @@ class Progress:
         self._start = time.monotonic() if enabled else float("inf")
         self._bar: Any = None
 
-    def advance(self, figures: dict[str, float]) -> None:
-        self._done += 1
+    def advance(self, figures: dict[str, float], steps: int = 1) -> None:
+        self._done += steps
         if self._bar is not None:
             self._bar.set_postfix(figures, refresh=False)
-            self._bar.update()
+            self._bar.update(steps)
         elif time.monotonic() - self._start > QUIET_SECONDS and self._done < self._total:
             from tqdm.auto import tqdm
 

@@ -11,6 +11,7 @@ from .layers.base import Layer
 from .layers.dense import Dense
 from .layers.dropout import Dropout
 from .layers.normalization import BatchNorm, LayerNorm
+from .layers.piecewise import PiecewiseLinear
 from .losses import MSE, Absolute, BinaryCrossEntropy, CrossEntropy, Gaussian, Huber, Loss, Poisson, Quantile
 from .network import Network
 from .optimizers import SGD, Adam, AdamW, Optimizer, RMSprop
@@ -46,6 +47,7 @@ __all__ = [
     "Network",
     "OneCycle",
     "Optimizer",
+    "PiecewiseLinear",
     "Poisson",
     "Quantile",
     "RMSprop",

@@ -2,7 +2,8 @@
 
 import json
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,9 +48,7 @@ def _describe(part: Any) -> dict[str, Any]:
     return {"type": name, "custom": type(part).__module__.partition(".")[0] != __package__, "settings": arguments}
 
 
-def save(path: str | os.PathLike[str], contents: Contents) -> None:
-    from . import archive
-
+def flatten(contents: Contents) -> tuple[dict[str, Any], dict[str, Array]]:
     state = contents.state
     description = {
         "dtype": contents.dtype.name,
@@ -69,7 +68,13 @@ def save(path: str | os.PathLike[str], contents: Contents) -> None:
     tensors = {f"moments.{index}": moment for index, moment in enumerate(state.moments)}
     for index, layer in enumerate(contents.layers):
         tensors |= {f"layers.{index}.{name}": array for name, array in (layer.parameters | layer.buffers).items()}
-    archive.write(path, description, tensors)
+    return description, tensors
+
+
+def save(path: str | os.PathLike[str], contents: Contents) -> None:
+    from . import archive
+
+    archive.write(path, *flatten(contents))
 
 
 class _Builder:
@@ -127,22 +132,36 @@ class _Builder:
         return state
 
 
-def load(path: str | os.PathLike[str], layer_types: Mapping[str, Any], custom: Iterable[Any]) -> Contents:
+def rebuild(
+    description: dict[str, Any], tensors: dict[str, Array], layer_types: Mapping[str, Any], custom: Iterable[Any] = ()
+) -> Contents:
+    builder, dtype = _Builder(layer_types, custom, tensors), settings.float_dtype(description["dtype"])
+    layers = [builder.layer(index, each, dtype) for index, each in enumerate(description["layers"])]
+    size = sum(array.size for layer in layers for array in layer.parameters.values())
+    state = builder.state(description["training"], size)
+    if left := [name for name in tensors if name.startswith("layers.")]:
+        raise ValueError(f"no layer takes {left}")
+    seed = settings.whole("seed", description["seed"], 0)
+    return Contents(layers, builder.build(description["loss"], Loss), dtype, seed, state)
+
+
+@contextmanager
+def opened(path: str | os.PathLike[str], kind: str) -> Iterator[tuple[dict[str, Any], dict[str, Array]]]:
+    """The description and the tensors of a file that holds a `kind`. Errors in reading them name the file."""
     from . import archive
 
     text, tensors = archive.read(path)
-    builder = _Builder(layer_types, custom, tensors)
     try:
         description = json.loads(text)
-        dtype = settings.float_dtype(description["dtype"])
-        layers = [builder.layer(index, each, dtype) for index, each in enumerate(description["layers"])]
-        size = sum(array.size for layer in layers for array in layer.parameters.values())
-        state = builder.state(description["training"], size)
-        if left := [name for name in tensors if name.startswith("layers.")]:
-            raise ValueError(f"no layer takes {left}")
-        seed = settings.whole("seed", description["seed"], 0)
-        return Contents(layers, builder.build(description["loss"], Loss), dtype, seed, state)
+        if (found := description.get("kind", "network")) != kind:
+            raise TypeError(f"it holds a {found}")
+        yield description, tensors
     except UnknownNameError:
         raise
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-        raise ValueError(f"{os.fspath(path)} does not describe a valid network: {error!r}") from error
+        raise ValueError(f"{os.fspath(path)} does not describe a valid {kind}: {error!r}") from error
+
+
+def load(path: str | os.PathLike[str], layer_types: Mapping[str, Any], custom: Iterable[Any]) -> Contents:
+    with opened(path, "network") as (description, tensors):
+        return rebuild(description, tensors, layer_types, custom)

@@ -22,6 +22,7 @@ include "dense.pxi"
 include "sparse.pxi"
 include "layer_norm.pxi"
 include "batch_norm.pxi"
+include "piecewise.pxi"
 include "losses.pxi"
 include "passes.pxi"
 

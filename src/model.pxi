@@ -3,7 +3,7 @@
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 
-CORES = (None, "dense", "layer_norm")
+CORES = (None, "dense", "layer_norm", "piecewise")
 
 cdef enum:
     GIL_WORK = 10_000  # slots below which releasing the GIL costs more than it gives
@@ -52,13 +52,14 @@ cdef class Model:
     cdef bint sparse
     cdef cnp.ndarray parameters
     cdef bint input_major
+    cdef list tables  # that the stages point into
     cdef readonly list spare
     cdef public int threads  # the user's wish, or 0
 
     def __cinit__(self, list stages, cnp.ndarray parameters, Index size, bint sparse=False, bint input_major=False):
         reals(parameters, size + LINE)
         self.parameters, self.size, self.sparse, self.input_major = parameters, size, sparse, input_major
-        self.last, self.spare = len(stages), []
+        self.last, self.spare, self.tables = len(stages), [], []
         self.stages = <Stage*>PyMem_Calloc(self.last + 1, sizeof(Stage))
         if self.stages == NULL:
             raise MemoryError()
@@ -72,12 +73,17 @@ cdef class Model:
 
     cdef int add_stage(self, int s, dict fields) except -1:
         cdef Stage stage = fields | {
-            "core": CORES.index(fields["core"]), "activation": ACTIVATIONS.index(fields["activation"])
+            "core": CORES.index(fields["core"]), "activation": ACTIVATIONS.index(fields["activation"]), "ramps": 0
         }
         cdef Index weights = stage.outputs * (stage.inputs if stage.core == DENSE else 1)
         cdef bint valid = stage.inputs == self.outputs and min(stage.inputs, stage.outputs) > 0
+        if stage.core == PIECEWISE:
+            ramps = fields["ramps"].copy()
+            self.tables.append(ramps)
+            stage.ramps = <size_t>buffer_of(ramps, REAL_TYPE, 3 * stage.outputs)
+            valid &= ramps.shape == (3, stage.outputs) and 0 <= ramps[0].min() <= ramps[0].max() < stage.inputs
         if stage.core != DENSE:
-            valid &= stage.outputs == stage.inputs and not (self.sparse and s == 1)
+            valid &= (stage.core == PIECEWISE or stage.outputs == stage.inputs) and not (self.sparse and s == 1)
         if stage.core != NO_CORE:
             valid &= 0 <= stage.weight <= self.size - weights and 0 <= stage.bias <= self.size - stage.outputs
         if not valid:

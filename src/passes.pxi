@@ -37,6 +37,16 @@ cdef inline Span my_share(const Crew* crew, Index total) noexcept nogil:
     return share(total, crew.part, crew.parts, LANES)
 
 
+ctypedef void (*RowPass)(const Net* net, int s, const Chunk* chunk, Span rows) noexcept nogil
+
+
+cdef void by_rows(RowPass work, const Net* net, int s, const Crew* crew) noexcept nogil:
+    cdef Index c
+    for c in range(crew.count):
+        work(net, s, &crew.chunks[c], my_share(crew, crew.chunks[c].rows))
+    meet(crew)
+
+
 cdef inline bint goes_thin(const Net* net, int s, const Chunk* chunk) noexcept nogil:
     return s <= net.last and net.stages[s].core == DENSE and is_thin(chunk.rows, net.stages[s].inputs)
 
@@ -72,7 +82,7 @@ cdef void tap(
 
 
 cdef void forward_stage(const Net* net, int s, const Data* data, const Chunk* chunk, Span units) noexcept nogil:
-    """Everything in a stage that can be split by units, which a layer norm's core cannot."""
+    """Everything in a stage that can be split by units, which a core with gains cannot."""
     cdef const Stage* stage = &net.stages[s]
     cdef const Place* place = &net.places[s]
     cdef real* rows = chunk.space + place.rows
@@ -134,9 +144,9 @@ cdef bint forward(const Net* net, int last, const Data* data, const Crew* crew, 
         meet(crew)
     for s in range(1, last + 1):
         if net.stages[s].core == LAYER_NORM:
-            for c in range(crew.count):
-                layer_norm_forward(net, s, &crew.chunks[c], my_share(crew, crew.chunks[c].rows))
-            meet(crew)
+            by_rows(layer_norm_forward, net, s, crew)
+        elif net.stages[s].core == PIECEWISE:
+            by_rows(piecewise_forward, net, s, crew)
         units = my_share(crew, net.stages[s].outputs)
         for c in range(crew.count):
             forward_stage(net, s, data, &crew.chunks[c], units)
@@ -183,9 +193,9 @@ cdef void backward(const Net* net, const Crew* crew) noexcept nogil:
     for s in range(net.last, net.lowest - 1, -1):
         meet(crew)
         if s < net.last and net.stages[s + 1].core == LAYER_NORM:
-            for c in range(crew.count):
-                layer_norm_backward(net, s + 1, &crew.chunks[c], my_share(crew, crew.chunks[c].rows))
-            meet(crew)
+            by_rows(layer_norm_backward, net, s + 1, crew)
+        elif s < net.last and net.stages[s + 1].core == PIECEWISE:
+            by_rows(piecewise_backward, net, s + 1, crew)
         units = my_share(crew, net.stages[s].outputs)
         for c in range(crew.count):
             backward_stage(net, s, &crew.chunks[c], units)

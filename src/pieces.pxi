@@ -26,7 +26,7 @@ cdef struct Cut:
 cdef inline Piece whole_tensor(const Stage* stage, int s, bint bias) noexcept nogil:
     if bias:
         return Piece(BIASES, s, stage.bias, 0, 0, 1, stage.outputs, stage.outputs, 0)
-    if stage.core == LAYER_NORM:
+    if has_gains(stage):
         return Piece(GAINS, s, stage.weight, 0, 0, 1, stage.outputs, stage.outputs, 0)
     if stage.core == SPARSE:
         return Piece(SPARSE_WEIGHTS, s, stage.weight, 0, 0, stage.inputs, stage.outputs, stage.outputs, 0)

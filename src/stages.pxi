@@ -9,6 +9,7 @@ cdef enum Core:
     NO_CORE
     DENSE
     LAYER_NORM
+    PIECEWISE
     SPARSE  # a dense layer on sparse rows
 
 cdef enum:
@@ -21,6 +22,7 @@ cdef struct Stage:
     Index inputs, outputs
     Index weight, bias  # offsets into the parameters
     double epsilon
+    size_t ramps  # the address of a piecewise core's table
     int activation
     double activation_setting
     double drop_rate
@@ -31,7 +33,7 @@ cdef struct Place:
     Index output  # panel
     Index delta  # panel: the loss's gradient at the core's output; usually overwrites `output`
     Index slope  # panel: the derivative of activation and dropout together
-    Index kept  # panel: a layer norm's normalised values, then its inverse deviations
+    Index kept  # panel: the values before a core's gains, then a layer norm's inverse deviations
     Index delta_rows  # the delta as a row-major matrix
     Index rows  # the output as a row-major matrix
     Index row_stride
@@ -64,6 +66,11 @@ cdef inline Index padded(Index width) noexcept nogil:
     """A row stride of whole cache lines that spreads rows over the cache's sets."""
     width = round_up(width, LINE)
     return width + LINE if width > 8 * LINE and width % (4 * LINE) == 0 else width
+
+
+cdef inline bint has_gains(const Stage* stage) noexcept nogil:
+    """Whether the core ends in a weight for each output. Threads split such a core by rows."""
+    return stage.core in (LAYER_NORM, PIECEWISE)
 
 
 cdef inline bint is_thin(Index rows, Index depth) noexcept nogil:
@@ -144,7 +151,7 @@ cdef void lay_out_backward(Net* net, Index rows, Index targets) noexcept nogil:
         place.slope, place.kept, place.delta_rows, place.gate = ABSENT, ABSENT, ABSENT, KEEP
         if s < net.lowest:
             continue
-        if stage.core == LAYER_NORM:
+        if has_gains(stage):
             place.kept = claim(&net.space, panel + stride)
         elif stage.core == SPARSE or place.skips_deltas:
             place.delta_rows = claim(&net.space, place.row_stride * rows)

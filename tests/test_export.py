@@ -31,7 +31,7 @@ def run(model, x):
     return session.run(None, {session.get_inputs()[0].name: x})
 
 
-def trained(nn, name, dtype):
+def trained(nn, name, dtype, *last):
     kind = getattr(nn, ACTIVATIONS[name].__name__)
     activation = kind(0.3) if kind._fixed else kind()
     layers = [
@@ -42,14 +42,15 @@ def trained(nn, name, dtype):
         nn.Dense(9, 8),
         nn.LayerNorm(8, epsilon=0.1),
     ]
-    net = nn.Network([*layers, nn.Dense(8, 3)], "cross_entropy", dtype=dtype, seed=0)
+    net = nn.Network([*layers, *last, nn.Dense(8, 3)], "cross_entropy", dtype=dtype, seed=0)
     net.fit(X, Y, optimizer=nn.Adam(0.05), epochs=3)
     return net
 
 
 @pytest.mark.parametrize("name", ACTIVATIONS)
 def test_every_layer_runs_in_onnx_runtime(nn, dtype, name):
-    net, x = trained(nn, name, dtype), np.vstack([X, 30 * X]).astype(dtype)
+    embedding = nn.PiecewiseLinear([[-2 + column / 4, 2] for column in range(8)])
+    net, x = trained(nn, name, dtype, embedding), np.vstack([X, 30 * X]).astype(dtype)
     assert_close(run(export.to_onnx(net), x)[0], net.forward(x), "float32" if name == "gelu" else dtype, slack=5)
 
 

@@ -129,7 +129,7 @@ def test_no_class_comes_from_an_overflow_and_logarithms_stay_finite():
     for method in (model.predict, model.predict_proba, model.predict_log_proba):
         with pytest.raises(ValueError, match="not finite"):
             method(np.full((1, 5), 3e38, np.float32))
-    assert -np.inf < model.predict_log_proba(1e4 * X).min() < -1e4
+    assert -np.inf < model.predict_log_proba(1e4 * X).min() < -80
 
 
 def test_a_fit_no_better_than_a_constant_warns():

@@ -7,7 +7,7 @@ import numpy as np
 
 from .. import native
 from ..checks import Array, Rows
-from ..layers import activations, dense, dropout, normalization
+from ..layers import activations, dense, dropout, normalization, piecewise
 from ..layers.base import PADDING, BuiltIn, Weighted
 from . import stages
 
@@ -55,6 +55,10 @@ class Dense(_Weighted, dense.Dense):
 
 class LayerNorm(_Weighted, normalization.LayerNorm):
     __doc__ = normalization.LayerNorm.__doc__
+
+
+class PiecewiseLinear(_Weighted, piecewise.PiecewiseLinear):
+    __doc__ = piecewise.PiecewiseLinear.__doc__
 
 
 class BatchNorm(normalization.BatchNorm):
@@ -134,7 +138,7 @@ class Sine(_Activation, activations.Sine): ...
 
 
 WITH_KERNELS: frozenset[type[BuiltIn]] = frozenset(
-    {Dense, LayerNorm, BatchNorm, Dropout, *_Activation.__subclasses__()}
+    {Dense, LayerNorm, BatchNorm, PiecewiseLinear, Dropout, *_Activation.__subclasses__()}
 )
 # Exact types, so that a subclass's override is never skipped.
 FUSABLE = {each for kind in WITH_KERNELS - {BatchNorm} for each in (kind, kind.__bases__[-1])}

@@ -12,6 +12,7 @@ from ..layers.base import Layer, Weighted
 from ..layers.dense import Dense
 from ..layers.dropout import Dropout
 from ..layers.normalization import LayerNorm
+from ..layers.piecewise import PiecewiseLinear
 
 Stage = dict[str, Any]
 
@@ -50,6 +51,8 @@ def describe(
             stages[-1].update(core="dense")
         elif isinstance(layer, LayerNorm):
             stages[-1].update(core="layer_norm", epsilon=layer.epsilon)
+        elif isinstance(layer, PiecewiseLinear):
+            stages[-1].update(core="piecewise", ramps=layer._ramps)
         elif isinstance(layer, Activation):
             stages[-1].update(activation=layer.name, activation_setting=activation_setting(layer))
         elif isinstance(layer, Dropout):

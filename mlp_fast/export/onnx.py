@@ -71,11 +71,17 @@ def _batch_norm(g: Graph, x: str, layer: Any) -> str:
     return g("Add", g("Mul", g("Sub", x, layer.buffers["running_mean"]), gain), layer.bias)
 
 
+def _piecewise(g: Graph, x: str, layer: Any) -> str:
+    ramps = g("Mul", g("Sub", g("Gather", x, layer._sources, axis=1), layer._ramps[1]), layer._ramps[2])
+    return g("Add", g("Mul", g("Min", g("Relu", ramps), 1.0), layer.weight), layer.bias)
+
+
 _LAYERS: dict[str, Callable[[Graph, str, Any], str]] = {
     "Dense": lambda g, x, layer: g("Gemm", x, layer.weight, layer.bias, transB=1),
     "Dropout": lambda g, x, layer: x,
     "LayerNorm": _layer_norm,
     "BatchNorm": _batch_norm,
+    "PiecewiseLinear": _piecewise,
     "ReLU": lambda g, x, layer: g("Relu", x),
     "LeakyReLU": lambda g, x, layer: g("Where", g("Greater", x, 0.0), x, g("Mul", x, layer.negative_slope)),
     "ELU": lambda g, x, layer: _elu(g, x, layer.alpha),

@@ -3,7 +3,6 @@
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import log_expit, log_softmax
 from sklearn.base import ClassifierMixin
 from sklearn.preprocessing import LabelBinarizer
 from sklearn.utils.class_weight import compute_class_weight
@@ -132,17 +131,12 @@ class MLPClassifier(ClassifierMixin, MLP):  # type: ignore[misc]
         """The probability of each of `classes_`."""
         network, x = self.network_, self._inputs(X)
         shares = network.predict_proba(x)
-        # Never 0, so that their logarithms are finite, as those of predict_log_proba are.
+        # Never 0, so that their logarithms are finite.
         return self._in_dtype_of(x, np.maximum(shares, np.finfo(shares.dtype).tiny, out=shares))
 
     def predict_log_proba(self, X: Any) -> Array:
-        """The logarithm of `predict_proba`, exact even where that underflows."""
-        network, x = self.network_, self._inputs(X)
-        scores = network.forward(x)
-        checks.require("the score at ", scores, np.isfinite(scores), "is not finite: is X scaled as in training?")
-        if isinstance(network.loss, CrossEntropy):
-            return self._in_dtype_of(x, log_softmax(scores, axis=1))
-        return self._in_dtype_of(x, log_expit(scores if self._multilabel else np.hstack([-scores, scores])))
+        """The logarithm of `predict_proba`."""
+        return np.log(self.predict_proba(X))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -1,0 +1,44 @@
+"""Probabilities and intervals, from the scores of rows that their member did not train on."""
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import log_softmax
+
+from ..checks import Array
+
+MAX_SCORES = 1 << 20
+ROWS_IN_A_BAND, BANDS = 300, 8
+KEPT_RESIDUALS = 2000
+
+
+def fit_softmax(scores: Array, classes: Array, weights: Array) -> Array:
+    """A factor for the scores, then a shift for each class's. The factor also undoes label smoothing."""
+    sample = slice(None, None, -(-scores.size // MAX_SCORES))
+    scores, classes, weights = scores[sample].astype(np.float64), classes[sample], weights[sample]
+    rows, count = scores.shape
+    # As if one more row had had any class, so that a perfect score on few rows does not mean certainty.
+    wanted = ((classes[:, None] == np.arange(count)) * rows + 1 / count) / (rows + 1)
+    weights, neutral = weights / weights.mean(), np.append(1.0, np.zeros(count))
+
+    def loss(point: Array) -> tuple[float, Array]:
+        logs, offset = log_softmax(point[0] * scores + point[1:], axis=1), point - neutral
+        slope = (np.exp(logs) - wanted) * weights[:, None]
+        value = 0.5 * np.sum(offset**2) - np.einsum("i,ij,ij", weights, wanted, logs)
+        return value / rows, (np.append(np.sum(slope * scores), slope.sum(axis=0)) + offset) / rows
+
+    return minimize(loss, neutral, jac=True, method="L-BFGS-B", bounds=[(0.1, 10)] + [(None, None)] * count).x
+
+
+def fit_interval(predicted: Array, residuals: Array, weights: Array) -> tuple[Array, Array]:
+    """How large residuals are at each prediction, as two rows, and their sorted sizes on that scale."""
+    bands = np.array_split(np.argsort(predicted), np.clip(len(predicted) // ROWS_IN_A_BAND, 1, BANDS))
+    spread = np.array([[predicted[band].mean(), np.abs(residuals[band]).mean()] for band in bands]).T.copy()
+    spread[1] += 0.05 * spread[1].mean() + 1e-30
+    sizes, count = np.abs(residuals) / np.interp(predicted, *spread), min(len(residuals), KEPT_RESIDUALS)
+    return spread, np.quantile(sizes, (np.arange(count) + 0.5) / count, method="inverted_cdf", weights=weights)
+
+
+def half_width(predicted: Array, spread: Array, sizes: Array, coverage: float) -> Array:
+    """By the conformal rank, as far as the residuals reach."""
+    rank = min(int(np.ceil(coverage * (len(sizes) + 1))), len(sizes))
+    return sizes[rank - 1] * np.interp(predicted, *spread)

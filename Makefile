@@ -6,7 +6,7 @@ KERNELS := CMakeLists.txt pyproject.toml mlp_fast/version.py $(shell find src -t
 # These two variables would pin the peers' BLAS to settings that are not its best.
 BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python
 
-.PHONY: demo test lint bench sanitize
+.PHONY: demo test lint bench peers sanitize
 
 demo: .venv/built .venv/sklearn
 	$(BIN)/python -m examples.demo
@@ -26,6 +26,9 @@ bench: .venv/built .venv/bench
 	mkdir -p build
 	$(BENCH) -m pytest -q benchmarks -k "$(ONLY)" --benchmark-quiet --benchmark-json build/benchmarks.json
 	$(BENCH) -m benchmarks.report build/benchmarks.json
+
+# Without these, the benchmarks leave out PyTorch, JAX and ONNX Runtime.
+peers: .venv/peers
 
 sanitize: .venv/built .venv/test
 	$(INSTALL) --no-deps --upgrade --target build/sanitized -C cmake.define.MLP_FAST_SANITIZE=ON .

@@ -1,6 +1,7 @@
 """How far a call raises the process's peak memory: python -m benchmarks.memory (Linux)"""
 
 import multiprocessing
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -15,14 +16,18 @@ def peak_megabytes() -> float:
     return int(fields[fields.index("VmHWM:") + 1]) / 1000
 
 
+def added_megabytes(call: Callable[[], object]) -> float:
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    before = peak_megabytes()
+    call()
+    return peak_megabytes() - before
+
+
 def measure(rows: int, call: str) -> float:
     x = np.random.default_rng(0).standard_normal((rows, 54), np.float32)
     y = x[:, :7].argmax(axis=1)
     net = mlp_fast.Network.from_sizes([54, 128, 128, 7], loss="cross_entropy", seed=0)
-    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-    before = peak_megabytes()
-    net.fit(x, y, epochs=2, progress=False) if call == "fit" else getattr(net, call)(x)
-    return peak_megabytes() - before
+    return added_megabytes(lambda: net.fit(x, y, epochs=2) if call == "fit" else getattr(net, call)(x))
 
 
 if __name__ == "__main__":

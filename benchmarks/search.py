@@ -43,7 +43,7 @@ def split(table: tables.Table, seed: int) -> list[Any]:
     encoder = tables.standard_preprocessing().fit(x)
     if not table.classifies:
         y, y_held = ((part - y.mean()) / y.std() for part in (y, y_held))
-    return [encoder.transform(x).astype(np.float32), y, encoder.transform(x_held).astype(np.float32), y_held]
+    return [encoder.transform(x), y, encoder.transform(x_held), y_held]
 
 
 def speed(folder: Path) -> None:

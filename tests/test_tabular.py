@@ -96,7 +96,7 @@ def test_surprises_at_prediction():
     assert model.predict(frame[:0]).shape == (0,)
     with pytest.raises(ValueError, match="lacks columns that training had: 'flag'"):
         model.predict(frame.drop(columns="flag"))
-    with pytest.raises(ValueError, match="column 'size' of X cannot be read as a number.*'large'"):
+    with pytest.raises(ValueError, match=r"column 'size' of X cannot be read as a number.*'large'"):
         model.predict(frame.assign(size="large"))
     with pytest.raises(ValueError, match="two columns named 'size'"):
         model.predict(pd.concat([frame, frame["size"]], axis=1))

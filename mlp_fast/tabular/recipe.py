@@ -15,12 +15,11 @@ from ..schedules import Schedule
 BINS, ROWS_IN_A_BIN, MAX_RAMPS = 32, 30, 1024
 SAMPLE_ROWS = 50_000  # for the edges
 FLAG_GAIN, RAMP_GAIN = 1.0, 4.0
-FROZEN, ACT = True, SiLU
 WIDTHS = (256, 128)
 INPUT_DROPOUT, DROPOUT = 0.07, 0.05
 LABEL_SMOOTHING = 0.1
-LEARNING_RATE, BETA2, WEIGHT_DECAY = 6e-3, 0.95, 0.05
-CYCLES, EPOCHS, MIN_STEPS = 4, 120, 3000
+LEARNING_RATE, BETA2, WEIGHT_DECAY = 6e-3, 0.95, 0.08
+CYCLES, EPOCHS, MIN_STEPS = 4, 90, 3000
 
 
 def _edges(values: Array, bins: int) -> Array:
@@ -41,7 +40,7 @@ def embedding(matrix: Array, numbers: int) -> PiecewiseLinear:
     counts = np.array([len(each) - 1 for each in edges])
     layer.weight = np.repeat(np.where(np.arange(len(edges)) < numbers, RAMP_GAIN / np.sqrt(counts), FLAG_GAIN), counts)
     layer.bias = -layer.forward(sample[:: -(-len(sample) // 4096)]).mean(axis=0)
-    layer.frozen = FROZEN
+    layer.frozen = True
     return layer
 
 
@@ -49,7 +48,7 @@ def network(first: PiecewiseLinear, loss: Loss, start: Array, seed: int) -> Netw
     """A network whose scores begin as the constant `start`."""
     layers, inputs = [first, Dropout(INPUT_DROPOUT)], first.outputs
     for width in WIDTHS:
-        layers += [Dense(inputs, width), ACT(), Dropout(DROPOUT)]
+        layers += [Dense(inputs, width), SiLU(), Dropout(DROPOUT)]
         inputs = width
     last = Dense(inputs, len(start), init="zeros")
     last.bias = start

@@ -1,5 +1,6 @@
 import datetime
 import decimal
+import json
 import pickle
 import time
 
@@ -7,6 +8,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from helpers import ROOT
 from scipy.special import expit
 from sklearn.datasets import load_wine, make_friedman1
 from sklearn.ensemble import HistGradientBoostingRegressor
@@ -48,7 +50,7 @@ def messy(rows, seed=0):
         "count": with_gaps(count.tolist()),
         "wait": [datetime.timedelta(seconds=int(each)) for each in rng.integers(999, size=rows)],
         "price": [decimal.Decimal(int(each)) / 4 for each in rng.integers(99, size=rows)],
-        "outliers": rng.standard_cauchy(rows).__pow__(9).tolist(),
+        "outliers": (rng.standard_cauchy(rows) ** 9).tolist(),
         "constant": [7] * rows,
         "empty": [None] * rows,
         "id": [f"row {seed} {row}" for row in range(rows)],
@@ -253,6 +255,17 @@ def test_bad_input_is_named_and_loses_nothing(x, y, message):
     with pytest.raises((TypeError, ValueError), match=message):
         model.fit(x, y)
     assert model.predict([[0, 0], [1, 1]]).tolist() == [0, 1]
+
+
+def test_files_of_format_1_still_open():
+    folder = ROOT / "tests" / "fixtures"
+    expected = json.loads((folder / "format-1-tabular.json").read_text())
+    frame = pd.DataFrame(expected["rows"], columns=["size", "town", "day"]).iloc[:, ::-1]
+    model = TabularClassifier.load(folder / "format-1-classifier.safetensors")
+    assert model.predict(frame).tolist() == expected["labels"]
+    np.testing.assert_allclose(model.predict_proba(frame), expected["shares"], atol=1e-5)
+    intervals = TabularRegressor.load(folder / "format-1-regressor.safetensors").predict_interval(frame)
+    np.testing.assert_allclose(intervals, expected["intervals"], atol=1e-5)
 
 
 def inexact(estimator):

@@ -114,7 +114,7 @@ def test_any_form_of_the_data_gives_the_same_search(form):
 
 
 def test_sparse_rows_are_searched():
-    assert at_random(x=sparse.coo_array(X)).best_params == at_random().best_params
+    assert at_random(x=sparse.coo_matrix(X)).best_params == at_random().best_params
 
 
 def normalised(inputs, outputs, seed, units):

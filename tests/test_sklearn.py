@@ -75,6 +75,13 @@ def test_a_model_can_be_made_from_weights_alone():
         model.predict(X)
 
 
+def test_assigned_weights_can_be_trained_on():
+    fitted, model = classifier().fit(X, Y), classifier(learning_rate_init=1e-5)
+    model.coefs_, model.intercepts_ = copy.deepcopy((fitted.coefs_, fitted.intercepts_))
+    model.partial_fit(X, Y, classes=[0, 1, 2])
+    assert 0 < np.abs(model.coefs_[0] - fitted.coefs_[0]).max() < 1e-4
+
+
 def test_class_weights_are_sample_weights():
     by_class = classifier(class_weight={2: 5.0}).fit(X, Y)
     np.testing.assert_array_equal(by_class.coefs_[0], classifier().fit(X, Y, np.where(Y == 2, 5, 1)).coefs_[0])

@@ -112,12 +112,19 @@ def test_a_category_of_numbers_is_the_same_with_or_without_gaps(rng):
 
 
 @pytest.mark.usefixtures("brief")
+def test_numbers_held_as_text_are_not_taken_for_identifiers(rng):
+    y = rng.normal(size=400)
+    x = np.where(np.arange(400) % 50, y.astype(str), "?")[:, None]
+    assert regressor().fit(x[:300], y[:300]).score(x[300:], y[300:]) > 0.9
+
+
+@pytest.mark.usefixtures("brief")
 def test_many_levels_are_learned_in_few_columns_without_a_leak(rng):
     levels, effects = rng.integers(2000, size=12_000), rng.normal(size=2000)
     frame = pd.DataFrame({"useful": levels.astype(str), "noise": rng.integers(5000, size=12_000).astype(str)})
     y = effects[levels] + 0.5 * rng.normal(size=12_000)
     model = regressor().fit(frame[:10_000], y[:10_000])
-    assert model.networks_[0].widths[0] <= 4
+    assert model.networks_[0].widths[0] <= 6
     assert model.score(frame[10_000:], y[10_000:]) > 0.7
     low, high = model.predict_interval(frame[10_000:], 0.8).T
     assert np.mean((low < y[10_000:]) & (y[10_000:] < high)) == pytest.approx(0.8, abs=0.04)

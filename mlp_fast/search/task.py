@@ -37,6 +37,8 @@ class Options:
 def _part(prefix: str, x: Any, y: Any, weights: Any = None) -> Part:
     x = x if checks.is_sparse(x) else checks.numeric(prefix + "x", x)
     rows = checks.table(prefix + "x", x, 1 if x.ndim == 1 else None)[0]
+    if checks.is_sparse(rows):
+        rows = checks.sparse_rows(prefix + "x", rows, np.float32 if rows.dtype == np.float32 else np.float64)
     return Part(rows, checks.numeric(prefix + "y", y), None if weights is None else checks.numeric("weights", weights))
 
 

@@ -37,7 +37,9 @@ class MLP(WithNetwork):
     early_stopping: bool
     validation_fraction: float
 
-    _built_from: Any = None
+    _built_from: Any = None  # the parameters that shaped the network
+    _first_rate: float | None = None  # the learning_rate_init that the optimizer was given
+    _stalled = 0  # epochs without a gain
 
     def _store(self, arguments: dict[str, Any]) -> None:
         self.__dict__.update({name: value for name, value in arguments.items() if name not in ("self", "__class__")})
@@ -183,8 +185,8 @@ class MLP(WithNetwork):
                 return self
             if self.early_stopping and held is None:
                 rows, held = self._hold_out(rows, random)
-            if not hasattr(self, "loss_curve_"):
-                self.__dict__.update(dict.fromkeys(_RECORDS), loss_curve_=[])
+            for name in _RECORDS:
+                self.__dict__.setdefault(name, [] if name == "loss_curve_" else None)
             held = held and self._weigh(held, rows, incremental)
             Run(self, self._weigh(rows, rows, incremental), held, random, incremental).start()
         return self

@@ -80,6 +80,8 @@ class MLPClassifier(ClassifierMixin, MLP):  # type: ignore[misc]
         return len(self.classes_) if self._multilabel or len(self.classes_) > 2 else 1
 
     def _check_continuation(self, y: Any, classes: Any, incremental: bool) -> None:
+        if not hasattr(self, "classes_"):  # the weights were assigned
+            self._learn_targets(y, classes)
         if classes is not None and not np.array_equal(np.unique(classes), self.classes_):
             raise ValueError(f"classes={classes!r} is not the same as on the last call, {self.classes_!r}")
         if not incremental and set(found := unique_labels(y)) != set(self.classes_):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from ..checks import Array
 from . import categories
 from .categories import Categories
 from .frames import Table
-from .values import CATEGORY, NUMBER, TIME, as_floats, kind_of
+from .values import CATEGORY, NUMBER, NUMERAL, TIME, as_floats, kind_of
 
 CLIP = 3.0
 DAY = 86_400
@@ -46,19 +47,19 @@ class Encoder:
         for index, values in enumerate(columns):
             with self._blaming(index):
                 self.kinds.append(CATEGORY if table.is_categorical(index) else kind_of(values))
-                if self.kinds[-1] == CATEGORY:
+                if self.kinds[-1] in (CATEGORY, NUMERAL):
                     self.categories[index], statistics[index] = categories.learn(values, targets, seed)
         summaries = [
             (*_spread(values), np.isnan(values).mean())
             for index, column in enumerate(columns)
-            for values in (statistics[index] if index in statistics else self._numbers(index, column)).T
+            for values in self._numbers(index, column, statistics.get(index)).T
         ]
         centres, scales, gaps = np.reshape(summaries, (-1, 3)).T
         self.used, self.gappy = np.flatnonzero(scales > 0), np.flatnonzero((gaps > 0) & (gaps < 1))
         self.centres, self.scales = centres[self.used], scales[self.used]
         return self, self._encode(columns, table.rows, statistics)
 
-    @property
+    @cached_property
     def width(self) -> int:
         return max(1, len(self.used) + len(self.gappy) + sum(each.flags for each in self.categories.values()))
 
@@ -86,9 +87,12 @@ class Encoder:
             kind = TypeError if isinstance(error, TypeError) else ValueError
             raise kind(f"column {name} of X cannot be read{held}: {error}") from None
 
-    def _numbers(self, index: int, values: Array) -> Array:
+    def _numbers(self, index: int, values: Array, statistics: Array | None = None) -> Array:
+        if statistics is not None and self.kinds[index] == CATEGORY:
+            return statistics
         numbers = as_floats(values, self.kinds[index])[:, None]
-        return np.hstack([numbers, numbers % _PERIODS]) if self.kinds[index] == TIME else numbers
+        more = numbers % _PERIODS if self.kinds[index] == TIME else statistics
+        return numbers if more is None else np.hstack([numbers, more])
 
     def _scale(self, numbers: Array, matrix: Array) -> None:
         count = len(self.used)
@@ -110,7 +114,8 @@ class Encoder:
                         parts.append(self._numbers(index, column[start:stop]))
                         continue
                     codes = known.codes(column[start:stop])
-                parts.append(statistics[index][start:stop] if statistics else known.statistics[codes])
+                    described = statistics[index][start:stop] if statistics else known.statistics[codes]
+                    parts.append(self._numbers(index, column[start:stop], described))
                 matrix[start:stop, first_flag : first_flag + known.flags] = codes[:, None] == np.arange(known.flags)
                 first_flag += known.flags
             self._scale(np.concatenate(parts, axis=1), matrix[start:stop])

@@ -12,6 +12,7 @@ import numpy as np
 from ..checks import Array
 
 NUMBER, TIME, CATEGORY = "number", "time", "category"
+NUMERAL = "numeral"  # text that is mostly numbers: codes or amounts, so it is read as both
 
 _NUMBERS = (numbers.Real, decimal.Decimal, np.bool_, datetime.timedelta, np.timedelta64, datetime.time)
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
@@ -31,12 +32,24 @@ def _distinct(values: Array) -> list[Any]:
 
 
 def kind_of(values: Array) -> str:
+    if values.dtype.kind == "c":
+        raise ValueError("Complex data not supported")
     if values.dtype.kind in "biufmM":
         return TIME if values.dtype.kind == "M" else NUMBER
     present = [value for value in _distinct(values) if not is_gap(value)]
     if all(isinstance(value, _NUMBERS) for value in present):
         return NUMBER
-    return TIME if all(map(_is_moment, present)) else CATEGORY
+    if all(map(_is_moment, present)):
+        return TIME
+    sample = present[:1000]
+    return NUMERAL if 2 * sum(math.isfinite(_numeral(value)) for value in sample) > len(sample) else CATEGORY
+
+
+def _numeral(value: Any) -> float:
+    try:
+        return float(value)
+    except (TypeError, ValueError):
+        return math.nan
 
 
 def _is_moment(value: Any) -> bool:
@@ -72,11 +85,11 @@ def as_floats(values: Array, kind: str) -> Array:
     letter = values.dtype.kind
     if letter in ("M" if kind == TIME else "m"):
         return values.astype(f"{letter}8[us]").view("m8[us]") / np.timedelta64(1, "s")
-    if letter in "biuf" and kind == NUMBER:
+    if letter in "biuf" and kind != TIME:
         return values.astype(np.float64)
     if letter in "mM":
         raise TypeError(f"it has the dtype {values.dtype}")
-    convert = _timestamp if kind == TIME else _number
+    convert = {NUMBER: _number, TIME: _timestamp, NUMERAL: _numeral}[kind]
     return np.array([math.nan if is_gap(value) else convert(value) for value in values.tolist()], np.float64)
 
 

@@ -141,7 +141,7 @@ def test_the_scale_of_the_target_does_not_matter(rng, scale, offset):
 
 @pytest.mark.usefixtures("brief")
 def test_tables_with_nothing_to_learn_give_the_average():
-    x = pd.DataFrame({"constant": [1] * 30, "empty": np.nan, "id": map(str, range(30))})
+    x = pd.DataFrame({"constant": [1] * 30, "empty": np.nan, "id": [f"row {row}" for row in range(30)]})
     np.testing.assert_array_equal(regressor().fit(x, [4.5] * 30).predict(x), 4.5)
     np.testing.assert_allclose(classifier().fit(x, [0] * 24 + [1] * 6).predict_proba(x)[0], [0.8, 0.2], atol=0.04)
     assert classifier().fit(x, ["only"] * 30).predict_proba(x).tolist() == [[1]] * 30

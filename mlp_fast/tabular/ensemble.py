@@ -71,7 +71,7 @@ class Bagging:
         def should_stop(_: Network, history: History) -> bool:
             self._advance(1)
             next_end = (time.monotonic() - started) * (1 + 1 / len(history))
-            stalled = schedule.gained_nothing(len(history), history.best_epoch or 0)
+            stalled = schedule.gained_nothing(history.validation_loss)
             return self._cancelled or stalled or next_end > self._allowance
 
         (x, y, weights), held = self._rows(self.folds != fold), self._rows(self.folds == fold)

@@ -19,7 +19,8 @@ WIDTHS = (256, 128)
 INPUT_DROPOUT, DROPOUT = 0.07, 0.05
 LABEL_SMOOTHING = 0.1
 LEARNING_RATE, BETA2, WEIGHT_DECAY = 6e-3, 0.95, 0.08
-CYCLES, EPOCHS, MIN_STEPS = 4, 90, 3000
+CYCLES, EPOCHS, MIN_STEPS = 4, 75, 2500
+MIN_GAIN = 0.005  # of the validation loss, for a cycle to earn another
 
 
 def _edges(values: Array, bins: int) -> Array:
@@ -69,10 +70,12 @@ class Cycles(Schedule):
         share = np.interp(epochs, self.ends, np.arange(len(self.ends))) % 1
         return self.learning_rate * np.minimum(10 * share, 0.5 + 0.5 * np.cos(np.pi * (share - 0.1) / 0.9))
 
-    def gained_nothing(self, epochs_done: int, best_epoch: int) -> bool:
-        """Whether a cycle after the first has just ended without a new best."""
-        ends = self.ends.tolist()
-        return epochs_done in ends[2:] and best_epoch < ends[ends.index(epochs_done) - 1]
+    def gained_nothing(self, losses: list[float]) -> bool:
+        """Whether a cycle after the first has just ended, hardly better than those before it."""
+        ends = self.ends.astype(int).tolist()
+        if len(losses) not in ends[2:]:
+            return False
+        return min(losses) > (1 - MIN_GAIN) * min(losses[: ends[ends.index(len(losses)) - 1]])
 
 
 @dataclass(frozen=True)

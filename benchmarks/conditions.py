@@ -86,5 +86,6 @@ def small_fits() -> list[str]:
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # ignored in a background job
     lines = [*under_load(), shared_network(), interrupt(512), interrupt(None), dead_units(), small_fits()]
     print_table("conditions", ["Condition", "Result"], lines)

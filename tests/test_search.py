@@ -278,6 +278,7 @@ def test_a_file_that_is_no_checkpoint_is_left_alone(tmp_path):
         assert path.read_bytes() == before
 
 
+@pytest.mark.usefixtures("ctrl_c")
 def test_ctrl_c_stops_the_running_trials(tmp_path):
     started, workers = threading.Lock(), set()
 

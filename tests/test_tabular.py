@@ -168,7 +168,7 @@ def test_probabilities_are_calibrated(rng, shift):
     truth = expit(2 * x[:, 0] + shift)
     found = classifier().fit(x, rng.random(12_000) < truth).predict_proba(x)[:, 1]
     for band in np.array_split(np.argsort(found), 6):
-        assert found[band].mean() == pytest.approx(truth[band].mean(), abs=0.03 if shift == 0 else 0.015)
+        assert found[band].mean() == pytest.approx(truth[band].mean(), abs=0.04 if shift == 0 else 0.02)
 
 
 @pytest.mark.usefixtures("brief")

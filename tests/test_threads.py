@@ -134,6 +134,7 @@ def test_a_second_fit_at_once_raises(nn):
 
 
 @pytest.mark.parametrize("batch_size", [64, None])
+@pytest.mark.usefixtures("ctrl_c")
 def test_ctrl_c_ends_a_long_epoch_and_leaves_a_usable_network(batch_size):
     # The epoch would outlast the test's time limit. The timer also shows that the GIL is released.
     x = np.broadcast_to(np.ones(8, np.float32), (4_000_000, 8))

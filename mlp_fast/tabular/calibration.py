@@ -11,22 +11,36 @@ ROWS_IN_A_BAND, BANDS = 300, 8
 KEPT_RESIDUALS = 2000
 
 
-def fit_softmax(scores: Array, classes: Array, weights: Array) -> Array:
-    """A factor for the scores, then a shift for each class's. The factor also undoes label smoothing."""
+def _terms(scores: Array, floor: float) -> tuple[Array, Array]:
+    """The first two terms of log(share - floor), which would undo label smoothing's floor under each share."""
+    logs = scores - scores.max(axis=1, keepdims=True)
+    logs -= np.log(np.exp(logs).sum(axis=1, keepdims=True))
+    return logs, -floor / np.maximum(np.exp(logs), floor / 2 + 1e-30)
+
+
+def calibrated(scores: Array, fit: Array) -> Array:
+    """Scores whose softmax is calibrated. `fit` is the floor, a factor for each term, and a shift for each class."""
+    first, second = _terms(scores, fit[0])
+    return fit[1] * first + fit[2] * second + fit[3:]
+
+
+def fit_softmax(scores: Array, classes: Array, weights: Array, smoothing: float) -> Array:
     sample = slice(None, None, -(-scores.size // MAX_SCORES))
     scores, classes, weights = scores[sample].astype(np.float64), classes[sample], weights[sample]
     rows, count = scores.shape
+    terms = np.array(_terms(scores, smoothing / count))
     # As if one more row had had any class, so that a perfect score on few rows does not mean certainty.
     wanted = ((classes[:, None] == np.arange(count)) * rows + 1 / count) / (rows + 1)
-    weights, neutral = weights / weights.mean(), np.append(1.0, np.zeros(count))
+    weights, expected = weights / weights.mean(), np.append([1.0, 1.0], np.zeros(count))
 
     def loss(point: Array) -> tuple[float, Array]:
-        logs, offset = log_softmax(point[0] * scores + point[1:], axis=1), point - neutral
-        slope = (np.exp(logs) - wanted) * weights[:, None]
+        logs = log_softmax(point[0] * terms[0] + point[1] * terms[1] + point[2:], axis=1)
+        slope, offset = (np.exp(logs) - wanted) * weights[:, None], point - expected
         value = 0.5 * np.sum(offset**2) - np.einsum("i,ij,ij", weights, wanted, logs)
-        return value / rows, (np.append(np.sum(slope * scores), slope.sum(axis=0)) + offset) / rows
+        return value / rows, (np.append(np.einsum("ij,kij", slope, terms), slope.sum(axis=0)) + offset) / rows
 
-    return minimize(loss, neutral, jac=True, method="L-BFGS-B", bounds=[(0.1, 10)] + [(None, None)] * count).x
+    bounds = [(0.1, 10), (0, 10)] + [(None, None)] * count
+    return np.append(smoothing / count, minimize(loss, expected, jac=True, method="L-BFGS-B", bounds=bounds).x)
 
 
 def fit_interval(predicted: Array, residuals: Array, weights: Array) -> tuple[Array, Array]:

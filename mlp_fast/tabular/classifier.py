@@ -45,8 +45,8 @@ class _Classes(Targets):
             self.weights = factors[self.strata] * (1 if weights is None else weights)
 
     def fitted(self, held_out: Array, rows: Array, weights: Array) -> dict[str, Any]:
-        fit = calibration.fit_softmax(held_out, self.strata[rows], weights)
-        return {"classes_": self.classes, "_arrays": {"factor": fit[:1], "shifts": fit[1:]}}
+        fit = calibration.fit_softmax(held_out, self.strata[rows], weights, recipe.LABEL_SMOOTHING)
+        return {"classes_": self.classes, "_arrays": {"calibration": fit}}
 
 
 class TabularClassifier(ClassifierMixin, TabularEstimator):  # type: ignore[misc]
@@ -78,7 +78,7 @@ class TabularClassifier(ClassifierMixin, TabularEstimator):  # type: ignore[misc
         return _Classes(y, weights, self.class_weight)
 
     def _calibrated(self, X: Any) -> Array:
-        return (self._scores(X) * self._arrays["factor"] + self._arrays["shifts"])[:, : len(self.classes_)]
+        return calibration.calibrated(self._scores(X), self._arrays["calibration"])[:, : len(self.classes_)]
 
     def predict(self, X: Any) -> Array:
         """The likeliest label of each row."""

@@ -73,4 +73,6 @@ def _as_array(x: Any) -> Array:
     array = np.array(x, object) if isinstance(x, list | tuple) else np.asarray(x)
     if array.ndim != 2:
         raise ValueError(f"X must be a table with rows of one length, but has shape {array.shape}. Reshape your data.")
+    if array.dtype.kind == "c":
+        raise ValueError("Complex data not supported")
     return array

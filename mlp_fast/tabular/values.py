@@ -32,9 +32,7 @@ def _distinct(values: Array) -> list[Any]:
 
 
 def kind_of(values: Array) -> str:
-    if values.dtype.kind == "c":
-        raise ValueError("Complex data not supported")
-    if values.dtype.kind in "biufmM":
+    if values.dtype.kind in "biufcmM":
         return TIME if values.dtype.kind == "M" else NUMBER
     present = [value for value in _distinct(values) if not is_gap(value)]
     if all(isinstance(value, _NUMBERS) for value in present):
@@ -87,7 +85,7 @@ def as_floats(values: Array, kind: str) -> Array:
         return values.astype(f"{letter}8[us]").view("m8[us]") / np.timedelta64(1, "s")
     if letter in "biuf" and kind != TIME:
         return values.astype(np.float64)
-    if letter in "mM":
+    if letter in "cmM":
         raise TypeError(f"it has the dtype {values.dtype}")
     convert = {NUMBER: _number, TIME: _timestamp, NUMERAL: _numeral}[kind]
     return np.array([math.nan if is_gap(value) else convert(value) for value in values.tolist()], np.float64)

@@ -84,9 +84,8 @@ cdef Span my_pieces(const Cut* cut, const Member* member) noexcept nogil:
 cdef Piece joined(const Net* net, const Piece* pieces, Index count) noexcept nogil:
     """The first piece with those of the next that should share its product: skipping wants many rows."""
     cdef Piece block = pieces[0]
-    cdef const Stage* stage = &net.stages[block.stage]
     cdef Index i
-    if block.kind == WEIGHTS and gains_by_skipping(stage, stage.inputs):
+    if block.kind == WEIGHTS and net.places[block.stage].skips_in_gradient:
         for i in range(1, count):
             if pieces[i].row != block.row + block.rows or block.rows + pieces[i].rows > SKIP_ROWS:
                 break
@@ -137,7 +136,6 @@ cdef void piece_gradient(
     bint accumulate,
 ) noexcept nogil:
     """The gradient from a chunk whose deltas are ready."""
-    cdef const Stage* stage = &net.stages[piece.stage]
     cdef const Place* place = &net.places[piece.stage]
     cdef const Place* below = place - 1
     cdef Product p
@@ -147,7 +145,7 @@ cdef void piece_gradient(
         p.a, p.a_row, p.a_step = at(chunk, place.delta, piece.row), chunk.stride, 1
         p.b, p.b_step = chunk.space + below.rows + piece.column, below.row_stride
         p.depth, p.accumulate = chunk.rows, accumulate
-        if gains_by_skipping(stage, stage.inputs):
+        if place.skips_in_gradient:
             multiply_skipping(&p, chunk.rows, READY)
         else:
             multiply_block(&p)

@@ -38,7 +38,7 @@ cdef struct Place:
     Index rows  # the output as a row-major matrix
     Index row_stride
     bint wants_rows, wants_panel  # the forms in which the output will be read
-    bint skips_inputs, skips_deltas  # whether a dense core's forward and backward product skip zeros
+    bint skips_inputs, skips_deltas, skips_in_gradient  # whether each of a dense core's products skips zeros
     bint learns
     Finish gate  # what turns the gradient at the output into `delta`
 
@@ -78,21 +78,23 @@ cdef inline bint is_thin(Index rows, Index depth) noexcept nogil:
     return rows * (2 * ceil_div(depth, LANES) + 3) < depth
 
 
-cdef inline bint gains_by_skipping(const Stage* source, Index columns) noexcept nogil:
-    return source.activation == RELU and ceil_div(columns, LANES) >= tuning.skip_vectors
+cdef inline bint gains_by_skipping(const Stage* source, Index columns, Index rows) noexcept nogil:
+    return source.activation == RELU and ceil_div(columns, LANES) >= tuning.skip_vectors and rows >= tuning.skip_rows
 
 
-cdef void choose_products(Net* net) noexcept nogil:
+cdef void choose_products(Net* net, Index rows) noexcept nogil:
+    # Training needs the inputs as rows in any case; a forward pass alone has them to transpose as well.
+    cdef Index reuse = tuning.skip_reuse * (2 if net.lowest > net.last else 1)
     cdef const Stage* stage
+    cdef Place* place
     cdef bint reused
     cdef int s
     for s in range(net.last + 1):
-        stage = &net.stages[s]
-        reused = stage.core == DENSE and (
-            stage.inputs * stage.outputs >= tuning.skip_reuse * (stage.inputs + stage.outputs)
-        )
-        net.places[s].skips_inputs = reused and gains_by_skipping(stage - 1, stage.outputs)
-        net.places[s].skips_deltas = reused and s > net.lowest and gains_by_skipping(stage, stage.inputs)
+        stage, place = &net.stages[s], &net.places[s]
+        reused = stage.core == DENSE and stage.inputs * stage.outputs >= reuse * (stage.inputs + stage.outputs)
+        place.skips_inputs = reused and gains_by_skipping(stage - 1, stage.outputs, rows)
+        place.skips_in_gradient = stage.core == DENSE and gains_by_skipping(stage, stage.inputs, rows)
+        place.skips_deltas = reused and s > net.lowest and place.skips_in_gradient
 
 
 cdef inline Index claim(Index* used, Index size) noexcept nogil:
@@ -121,9 +123,9 @@ cdef void lay_out_forward(Net* net, Index rows, Index targets) noexcept nogil:
         net.places[s] = Place(
             output=panels[s % 2], delta=ABSENT, slope=ABSENT, kept=ABSENT, delta_rows=ABSENT, rows=matrices[s % 2],
             row_stride=padded(width), wants_rows=False, wants_panel=True, skips_inputs=False, skips_deltas=False,
-            learns=False, gate=KEEP,
+            skips_in_gradient=False, learns=False, gate=KEEP,
         )
-    choose_products(net)
+    choose_products(net, rows)
     for s in range(net.last):
         net.places[s].wants_rows = net.places[s + 1].skips_inputs
         net.places[s].wants_panel = not net.places[s].wants_rows
@@ -137,7 +139,7 @@ cdef void lay_out_backward(Net* net, Index rows, Index targets) noexcept nogil:
     cdef bint feeds_dense
     cdef int s
     net.space = 0
-    choose_products(net)
+    choose_products(net, rows)
     for s in range(net.stages[1].core == SPARSE, net.last + 1):
         stage, place = &net.stages[s], &net.places[s]
         feeds_dense = s < net.last and stage[1].core == DENSE

@@ -10,6 +10,7 @@
 # the round is cut into slabs of rows, and one thread takes a slab all the way to a gradient of its
 # own. Then the team splits the pieces, adds up the slabs and updates. Each thread works from a copy
 # of the parameters, and finds the others' updates in its slab; the first thread's copy is the network's.
+# Larger networks go this way too when each thread can take whole chunks as its slabs.
 
 cdef enum:
     MAX_SLABS = 64

@@ -10,6 +10,7 @@ cdef struct Tuning:
     Index depth_block  # terms summed at a time, so that the vector operand stays in L2
     Index height_bytes  # of the broadcast operand that is reused from L1
     Index skip_vectors  # the narrowest product that gains by skipping zeros
+    Index skip_rows  # the fewest rows that do
     Index skip_reuse  # multiply-adds for each value that skipping has to transpose, at least
     Index skip_percent  # of values that may be non-zero in a block whose zeros are skipped
     Index round_rows  # rows whose activations are kept for one weight-gradient product
@@ -27,6 +28,7 @@ cdef Tuning tuning = Tuning(
     depth_block=32768 // REAL_BITS,
     height_bytes=16384,
     skip_vectors=4,
+    skip_rows=20,
     skip_reuse=20,
     skip_percent=80,
     round_rows=512,

@@ -21,6 +21,7 @@ SMALL_BLOCKS = {
     "depth_block": 24,
     "height_bytes": 512,
     "skip_vectors": 1,
+    "skip_rows": 1,
     "skip_reuse": 0,
     "round_rows": 96,
     "rows_bytes": 4096,

@@ -1,4 +1,4 @@
-"""The one recipe for all tables: the embedding, the network and its training. docs/tabular.md has the ablation."""
+"""The one recipe for all tables: the embedding, the network and its training. docs/tabular.md describes it."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -15,7 +15,7 @@ from ..schedules import Schedule
 BINS, ROWS_IN_A_BIN, MAX_RAMPS = 32, 30, 1024
 SAMPLE_ROWS = 50_000  # for the edges
 FLAG_GAIN, RAMP_GAIN = 1.0, 4.0
-WIDTHS = (256, 128)
+WIDTHS = (192, 96)
 INPUT_DROPOUT, DROPOUT = 0.07, 0.05
 LABEL_SMOOTHING = 0.1
 LEARNING_RATE, BETA2, WEIGHT_DECAY = 6e-3, 0.95, 0.08

@@ -13,6 +13,7 @@ from ..checks import Array
 from ..compiled_network import Network
 from ..history import History
 from ..losses import Loss
+from ..native import info
 from ..progress import Progress
 from . import recipe
 
@@ -41,7 +42,9 @@ class Bagging:
 
     def run(self, seed: int, n_jobs: int | None, progress: bool) -> tuple[list[Network], Array]:
         """The members, and each row's scores from the member that did not see it, or NaN if there is none."""
-        count, cores = int(self.folds.max()) + 1, joblib.effective_n_jobs(n_jobs)
+        count, cores = int(self.folds.max()) + 1, n_jobs or 1
+        if cores < 0:  # as in joblib, but within any limit on threads, such as a joblib worker's share
+            cores = max(1, info()["threads"] + 1 + cores)
         self._embedding = recipe.embedding(self.matrix, self.numbers)
         self._plan = recipe.Plan.for_rows(len(self.matrix) - len(self.matrix) // count)
         self._threads, waves = max(1, cores // count), -(-count // cores)

@@ -17,7 +17,7 @@ test: .venv/built .venv/test
 lint: .venv/built .venv/test .venv/lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/cython-lint src/*.pyx src/*.pxi
+	PATH="$(CURDIR)/$(BIN):$$PATH" cython-lint src/*.pyx src/*.pxi
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 

@@ -17,6 +17,17 @@ COPY_BYTES = 1 << 28  # larger data in another dtype or order is converted a blo
 BLOCK_BYTES = 1 << 23
 
 
+class Part(NamedTuple):
+    """Rows as `fit` takes them, for training or for validation."""
+
+    x: Any
+    y: Array
+    weights: Array | None
+
+    def take(self, rows: Array) -> "Part":
+        return Part(self.x[rows], self.y[rows], None if self.weights is None else self.weights[rows])
+
+
 class Examples(NamedTuple):
     x: Rows
     y: Array  # (rows, columns), of the network's dtype

@@ -19,7 +19,7 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "nesterov": lambda name, value: bool(value),
     **dict.fromkeys(("l1", "l2", "weight_decay"), settings.number),
     **dict.fromkeys(("beta1", "beta2", "rho"), lambda name, value: settings.number(name, value, 0, 1)),
-    "momentum": lambda name, value: 1.0 if value == 1 else settings.number(name, value, 0, 1),
+    "momentum": settings.share,
     "convention": lambda name, value: settings.choice(name, value, {"pytorch": value, "sklearn": value}),
 }
 

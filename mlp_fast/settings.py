@@ -29,6 +29,16 @@ def number(name: str, value: Any, low: float = 0, high: float = math.inf, *, abo
     return float(value)
 
 
+def share(name: str, value: Any) -> float:
+    """A number from 0 to 1, both included."""
+    return 1.0 if value == 1 else number(name, value, 0, 1)
+
+
+def time_budget(value: Any) -> float:
+    """Seconds, or infinity for None."""
+    return math.inf if value is None else number("time_budget", value, above=True)
+
+
 def choice(name: str, value: Any, options: Mapping[str, T]) -> T:
     if not isinstance(value, str) or value not in options:
         raise ValueError(f"unknown {name} {value!r}: choose from {', '.join(options)}")

@@ -65,7 +65,7 @@ class BatchNorm(_Normalization):
         self, width: int, *, epsilon: float = 1e-5, momentum: float = 0.1, dtype: DTypeLike = "float32"
     ) -> None:
         super().__init__(width, epsilon=epsilon, dtype=dtype)
-        self.momentum = 1.0 if momentum == 1 else settings.number("momentum", momentum, 0, 1)
+        self.momentum = settings.share("momentum", momentum)
 
     def _forward(self, x: Array, training: bool) -> Array:
         rows, running_mean, running_variance = len(x), self.buffers["running_mean"], self.buffers["running_variance"]

@@ -40,10 +40,8 @@ def _described(value: Any) -> Any:
 
 def fingerprint(task: Task, space: Space, strategy: dict[str, Any]) -> dict[str, str]:
     recipe = task.recipe
-    arrays = [
-        (each.data, each.indices, each.indptr, each.shape) if hasattr(each, "indptr") else each
-        for each in (*task.training, *task.validation)
-    ]
+    given: list[Any] = [*task.training, *task.validation]
+    arrays = [(each.data, each.indices, each.indptr, each.shape) if hasattr(each, "indptr") else each for each in given]
     choices = [strategy, recipe.build, recipe.loss, np.dtype(recipe.dtype), recipe.seed, task.score, task.class_weight]
     return {
         "settings": json.dumps(_described(choices)),

@@ -1,7 +1,6 @@
 """Running trials through joblib, and keeping their records and the best network."""
 
 import itertools
-import math
 import time
 import warnings
 from collections.abc import Mapping
@@ -54,8 +53,7 @@ class Runner:
     """One search. `strategy` holds whatever else decides its trials, for the checkpoint to compare."""
 
     def __init__(self, x: Any, y: Any, space: Mapping[str, Any], strategy: dict[str, Any], options: Options) -> None:
-        budget, self.started = options.time_budget, time.time()
-        self.budget = math.inf if budget is None else settings.number("time_budget", budget, above=True)
+        self.budget, self.started = settings.time_budget(options.time_budget), time.time()
         self.space, self.strategy, self.options = spaces.parse(space), strategy, options
         self.task = prepare(x, y, self.space, options)
         self.planned: list[Trial] = []

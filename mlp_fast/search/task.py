@@ -9,11 +9,11 @@ from numpy.typing import DTypeLike
 
 from .. import checks, metrics, settings
 from ..compiled_network import Network
-from ..examples import holdout
+from ..examples import Part, holdout
 from ..losses import LOSSES, Loss
 from .recipe import Recipe
 from .space import Space, probes
-from .trial import Part, Task
+from .trial import Task
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,7 +73,7 @@ def prepare(x: Any, y: Any, space: Space, options: Options) -> Task:
         targets = parts[0].y.reshape(len(parts[0].y), -1)
         classes = network.loss._classes(targets, network.widths[-1])
         sides = holdout(len(targets), 0.2 if fraction is None else fraction, classes and classes[0], seed)
-        parts = [Part(*(None if each is None else each[rows] for each in parts[0])) for rows in sides]
+        parts = [parts[0].take(rows) for rows in sides]
     score = options.score or ("accuracy" if network.loss.classifies else "loss")
     if not callable(score):
         settings.choice("score", score, dict.fromkeys(["loss", *metrics.suited_to(network.loss)]))

@@ -11,6 +11,7 @@ import numpy as np
 from .. import metrics
 from ..compiled_network import Network
 from ..errors import DivergenceError
+from ..examples import Part
 from .recipe import Recipe
 from .space import Point
 
@@ -26,12 +27,6 @@ class Outcome(NamedTuple):
     score: float = math.nan
     validation_loss: float = math.nan
     error: str | None = None
-
-
-class Part(NamedTuple):
-    x: Any
-    y: Any
-    sample_weight: Any
 
 
 @dataclass

@@ -13,9 +13,8 @@ from sklearn.utils.validation import column_or_1d, validate_data
 from .. import checks
 from ..checks import Array
 from ..errors import DivergenceError
-from ..examples import read_weights
+from ..examples import Part, read_weights
 from . import lbfgs, parameters
-from .data import Rows
 from .stochastic import Randomness, Run
 from .weights import WithNetwork
 
@@ -56,7 +55,7 @@ class MLP(WithNetwork):
     def _check_continuation(self, y: Any, classes: Any, incremental: bool) -> None:
         """Refuse targets that the fitted model cannot go on with."""
 
-    def _weigh(self, rows: Rows, training: Rows, incremental: bool) -> Rows:
+    def _weigh(self, rows: Part, training: Part, incremental: bool) -> Part:
         return rows
 
     def _strata(self, y: Array) -> Array | None:
@@ -96,14 +95,14 @@ class MLP(WithNetwork):
             y = column_or_1d(y.toarray() if checks.is_sparse(y) else y, warn=True)
         return x, y
 
-    def _rows(self, x: Any, y: Any, weights: Any, name: str) -> Rows:
+    def _rows(self, x: Any, y: Any, weights: Any, name: str) -> Part:
         if weights is not None:
             weights = read_weights(name, np.full(x.shape[0], weights) if np.isscalar(weights) else weights, x.shape[0])
             if not weights.any():
                 raise ValueError(f"{name} is all zero: some weight must be positive")
-        return Rows(x, self._encode(y), weights)
+        return Part(x, self._encode(y), weights)
 
-    def _hold_out(self, rows: Rows, random: Randomness) -> tuple[Rows, Rows]:
+    def _hold_out(self, rows: Part, random: Randomness) -> tuple[Part, Part]:
         numbers, strata = np.arange(len(rows.y)), self._strata(rows.y)
         kept, held = train_test_split(
             numbers, test_size=self.validation_fraction, stratify=strata, random_state=random.state
@@ -191,7 +190,7 @@ class MLP(WithNetwork):
             Run(self, self._weigh(rows, rows, incremental), held, random, incremental).start()
         return self
 
-    def _given_validation(self, x: Any = None, y: Any = None, weights: Any = None) -> Rows | None:
+    def _given_validation(self, x: Any = None, y: Any = None, weights: Any = None) -> Part | None:
         if x is None and y is None and weights is None:
             return None
         if x is None or y is None or self.solver == "lbfgs":

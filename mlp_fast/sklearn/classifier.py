@@ -11,9 +11,9 @@ from sklearn.utils.multiclass import unique_labels
 
 from .. import checks
 from ..checks import Array
+from ..examples import Part
 from ..losses import BinaryCrossEntropy, CrossEntropy, Loss
 from .base import MLP, is_stochastic
-from .data import Rows
 
 
 class MLPClassifier(ClassifierMixin, MLP):  # type: ignore[misc]
@@ -108,7 +108,7 @@ class MLPClassifier(ClassifierMixin, MLP):  # type: ignore[misc]
         # scikit-learn stratifies two classes only, and as a column of booleans.
         return y[:, None] == 1 if self.n_outputs_ == 1 else None
 
-    def _weigh(self, rows: Rows, training: Rows, incremental: bool) -> Rows:
+    def _weigh(self, rows: Part, training: Part, incremental: bool) -> Part:
         if self.class_weight is None:
             return rows
         if self._multilabel or (incremental and self.class_weight == "balanced"):

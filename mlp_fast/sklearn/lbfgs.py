@@ -12,13 +12,14 @@ from threadpoolctl import ThreadpoolController
 
 from ..checks import Array
 from ..errors import DivergenceError
-from .data import Rows, loss_units
+from ..examples import Part
 from .stochastic import NOT_FINITE
+from .units import loss_units
 
 _thread_pools = cache(ThreadpoolController)  # finding the libraries takes milliseconds
 
 
-def fit(model: Any, rows: Rows) -> None:
+def fit(model: Any, rows: Part) -> None:
     network = model.network_
     objective = network.objective(rows.x, rows.y, sample_weight=rows.weights)
     is_weight = np.concatenate(

@@ -30,7 +30,7 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "learning_rate": _one_of("constant", "invscaling", "adaptive"),
     "batch_size": lambda name, value: value == "auto" or settings.whole(name, value),
     "n_iter_no_change": lambda name, value: value == math.inf or settings.whole(name, value),
-    "momentum": lambda name, value: value == 1 or settings.number(name, value, 0, 1),
+    "momentum": settings.share,
     "verbose": lambda name, value: isinstance(value, bool | np.bool_) or settings.whole(name, value, 0),
     **dict.fromkeys(("alpha", "power_t", "tol"), settings.number),
     **dict.fromkeys(("learning_rate_init", "epsilon"), partial(settings.number, above=True)),

@@ -13,9 +13,10 @@ from sklearn.utils import check_random_state
 
 from ..checks import Array
 from ..errors import DivergenceError, FitWarning
+from ..examples import Part
 from ..history import History
 from ..optimizers import SGD, Adam, Optimizer
-from .data import Rows, loss_units, weighted_batch_means
+from .units import loss_units, weighted_batch_means
 
 NOT_FINITE = (
     "Solver produced non-finite parameter weights. The input data may contain large values and need to be preprocessed."
@@ -36,7 +37,7 @@ class Randomness:
 class Run:
     """One call of `fit` or `partial_fit` with "sgd" or "adam". It keeps the estimator's record as it goes."""
 
-    def __init__(self, model: Any, rows: Rows, validation: Rows | None, random: Randomness, incremental: bool) -> None:
+    def __init__(self, model: Any, rows: Part, validation: Part | None, random: Randomness, incremental: bool) -> None:
         self.model, self.rows, self.validation, self.incremental = model, rows, validation, incremental
         self.network, self.random, self.size = model.network_, random, len(rows.y)
         self.epochs = 1 if incremental else model.max_iter
@@ -134,7 +135,7 @@ class Run:
         if self.best_parameters is not None:
             self.network.set_parameters(self.best_parameters)
 
-    def _in_their_units(self, loss: float, rows: Rows, order: Any, batch: int) -> float:
+    def _in_their_units(self, loss: float, rows: Part, order: Any, batch: int) -> float:
         constants = self.constants if rows is self.rows else loss_units(self.network.loss, rows.y)[1]
         return self.factor * loss + (
             0 if constants is None else weighted_batch_means(constants, rows.weights, order, batch)

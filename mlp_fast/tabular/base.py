@@ -1,6 +1,5 @@
 """What the two tabular estimators share."""
 
-import math
 import os
 import time
 from typing import Any, Self
@@ -52,7 +51,7 @@ class TabularEstimator(BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from a pandas or Polars frame, an array or a list of rows."""
-        budget = math.inf if self.time_budget is None else settings.number("time_budget", self.time_budget, above=True)
+        budget = settings.time_budget(self.time_budget)
         deadline, members = time.monotonic() + budget, settings.whole("n_members", self.n_members, 2)
         seed, table = int(check_random_state(self.random_state).randint(2**31)), Table(X, training=True)
         if y is None:

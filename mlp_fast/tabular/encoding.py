@@ -65,12 +65,7 @@ class Encoder:
 
     def transform(self, table: Table, owner: str) -> Array:
         places = table.places(self.names, len(self.kinds), owner)
-        if (
-            table.array is not None
-            and table.names is None
-            and table.array.dtype.kind in "biuf"
-            and set(self.kinds) == {NUMBER}
-        ):
+        if table.array is not None and table.array.dtype.kind in "biuf" and set(self.kinds) == {NUMBER}:
             matrix = np.zeros((table.rows, self.width), np.float32)
             for start, stop in checks.blocks(table.rows, table.width):
                 self._scale(table.array[start:stop].astype(np.float64), matrix[start:stop])

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..checks import Array
 from ..compiled_network import Network
+from ..examples import Part
 from ..history import History
 from ..losses import Loss
 from ..native import info
@@ -59,9 +60,6 @@ class Bagging:
             self._cancelled = True
         return [member for member in members if member is not None], self._held_out
 
-    def _rows(self, chosen: Array) -> tuple[Array, Array, Array | None]:
-        return self.matrix[chosen], self.targets[chosen], None if self.weights is None else self.weights[chosen]
-
     def _advance(self, epochs: int) -> None:
         with self._lock:
             self._bar.advance({}, epochs)
@@ -77,7 +75,8 @@ class Bagging:
             stalled = schedule.gained_nothing(history.validation_loss)
             return self._cancelled or stalled or next_end > self._allowance
 
-        (x, y, weights), held = self._rows(self.folds != fold), self._rows(self.folds == fold)
+        rows = Part(self.matrix, self.targets, self.weights)
+        (x, y, weights), held = rows.take(self.folds != fold), rows.take(self.folds == fold)
         sample = slice(None, None, -(-len(y) * self.outputs // 2**22))
         start = self.loss._constant(y[sample], None if weights is None else weights[sample], self.outputs)
         assert start is not None
@@ -86,5 +85,5 @@ class Bagging:
         options: dict[str, Any] = self._plan.fit_options() | {"progress": False, "warn": False}
         history = network.fit(x, y, sample_weight=weights, validation=held, callbacks=should_stop, **options)
         self._advance(int(schedule.epochs) - len(history))
-        self._held_out[self.folds == fold] = network.forward(held[0])
+        self._held_out[self.folds == fold] = network.forward(held.x)
         return Network(network.layers, self.loss, seed=seed)  # without the optimizer's state

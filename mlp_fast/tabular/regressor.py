@@ -62,13 +62,14 @@ class TabularRegressor(RegressorMixin, TabularEstimator):  # type: ignore[misc]
     def _targets(self, y: Any, weights: Array | None) -> Targets:
         return _Values(y, weights)
 
-    def _unscaled(self, scores: Array) -> Array:
+    def _predicted(self, scores: Array) -> Array:
         values = scores * self._arrays["scale"] + self._arrays["centre"]
-        return values.reshape(len(scores), *self._arrays["shape"])
+        values = values.reshape(len(scores), *self._arrays["shape"])
+        return np.minimum(np.maximum(values, self._arrays["low"]), self._arrays["high"])
 
     def predict(self, X: Any) -> Array:
         """Values shaped as y was, and within its range."""
-        return np.minimum(np.maximum(self._unscaled(self._scores(X)), self._arrays["low"]), self._arrays["high"])
+        return self._predicted(self._scores(X))
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> Array:
         """Bounds that hold the target for about that share of new rows. The last axis is (low, high)."""
@@ -76,7 +77,7 @@ class TabularRegressor(RegressorMixin, TabularEstimator):  # type: ignore[misc]
         arrays = self._arrays
         fits = zip(scores.T, arrays["spreads"], arrays["sizes"], strict=True)
         reach = np.column_stack([calibration.half_width(*fit, coverage) for fit in fits])
-        predicted = self._unscaled(scores).clip(arrays["low"], arrays["high"])
+        predicted = self._predicted(scores)
         reach = (reach * arrays["scale"]).reshape(predicted.shape)
         return np.stack([predicted - reach, predicted + reach], axis=-1)
 

@@ -1,21 +1,10 @@
-"""The rows of a fit, as a Network takes them."""
-
-from typing import Any, NamedTuple
+"""A network's loss in the units that scikit-learn reports."""
 
 import numpy as np
 from scipy.special import xlogy
 
 from ..checks import Array
 from ..losses import MSE, Loss, Poisson
-
-
-class Rows(NamedTuple):
-    x: Any
-    y: Array  # class indices, or a column for each label or target
-    weights: Array | None
-
-    def take(self, numbers: Array) -> "Rows":
-        return Rows(self.x[numbers], self.y[numbers], None if self.weights is None else self.weights[numbers])
 
 
 def weighted_batch_means(values: Array, weights: Array | None, order: Array | slice, batch: int) -> float:

@@ -22,6 +22,7 @@ class Case:
     epochs: int = 1  # in a timed call
     dtype: str = "float32"
     feature: str = ""
+    precision: str | None = None
 
     @property
     def rows(self) -> int:
@@ -29,7 +30,9 @@ class Case:
 
     @property
     def loss(self) -> str:
-        return self.feature if self.feature in LOSSES else "mse" if self.feature == "custom loss" else "cross_entropy"
+        if self.feature in ("custom loss", "lone layer"):
+            return "mse"
+        return self.feature if self.feature in LOSSES else "cross_entropy"
 
     def flops(self, training: bool) -> int:
         """Of the matrix products for one batch. The first layer needs no input gradient."""
@@ -96,9 +99,42 @@ def _with_feature(case: Case, feature: str) -> Case:
 
 FEATURE_CASES = [_with_feature(case, feature) for feature in FEATURES for case in HEADLINE[2:4]]
 
-# For serving, `batch` rows go through `epochs` calls.
-SERVING_CASES = [
-    replace(case, batch=rows, steps=1, epochs=max(2, min(3000, int(4e9 / replace(case, batch=rows + 8).flops(False)))))
-    for case in HEADLINE
-    for rows in (1, 64, 8192)
+BFLOAT16_CASES = [replace(case, precision="bfloat16") for case in HEADLINE[3:]]
+
+
+def _served(case: Case, rows: int, flops: float) -> Case:
+    """For serving, `batch` rows go through `epochs` calls."""
+    calls = int(flops / (replace(case, batch=rows + 8).flops(False) + 1e6))
+    return replace(case, batch=rows, steps=1, epochs=max(2, calls), feature="mse")
+
+
+SERVING_CASES = [_served(case, rows, 4e9) for case in HEADLINE for rows in (1, 64, 8192)]
+
+
+def _brief(name: str, sizes: tuple[int, ...], batch: int, dtype: str = "float32", feature: str = "") -> Case:
+    """A case with steps enough for some tens of milliseconds."""
+    case = Case(name, sizes, batch, 1, dtype=dtype, feature=feature or ("mse" if sizes[-1] == 1 else ""))
+    steps = int(1e9 / (replace(case, batch=batch + 40).flops(True) + 2e4 * batch + 2e7))
+    return replace(case, steps=max(2, steps, min(8, 256 // batch)))
+
+
+def _drawn(number: int) -> Case:
+    rng = np.random.default_rng(number)
+    sizes = tuple(round(2048**share) for share in rng.random(rng.integers(1, 13) + 1))
+    feature = "" if sizes[-1] == 1 else str(rng.choice(["", "", "tanh", "mse"]))
+    most_rows = min(10_000, 5e9 / Case("", sizes, 1, 1).flops(True))  # or a few cases would take most of the time
+    return _brief(f"case {number}", sizes, round(most_rows ** rng.random()), f"float{32 << number % 2}", feature)
+
+
+CORNERS = [
+    _brief("one row", (54, 128, 128, 7), 1),
+    _brief("one row, wide", (1024, 2048, 10), 1, "float64"),
+    Case("full batch", (4, 32, 16, 4), 10_000, 1, epochs=30, feature="tanh"),
+    _brief("many classes", (128, 256, 10_000), 128),
+    *(
+        _brief("Dense alone", sizes, batch, feature="lone layer")
+        for sizes, batch in [((20, 10), 1), ((64, 64), 32), ((784, 256), 128), ((2048, 2048), 4), ((1024, 1024), 2048)]
+    ),
 ]
+SWEEP = CORNERS + [_drawn(number) for number in range(200 - len(CORNERS))]
+SERVING_SWEEP = [_served(case, case.batch, 5e8) for case in SWEEP[len(CORNERS) :: 2]]

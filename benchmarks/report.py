@@ -16,6 +16,7 @@ NAMES = {
     "pytorch": "PyTorch",
     "jax": "JAX",
     "onnxruntime": "ONNX Runtime",
+    "autocast": "PyTorch autocast",
 }
 
 
@@ -27,7 +28,7 @@ class Row:
 
     @property
     def speedup(self) -> float:
-        return min(time for name, time in self.times.items() if name != "ours") / self.times["ours"]
+        return min(time for name, time in self.times.items() if name not in ("ours", "autocast")) / self.times["ours"]
 
     @property
     def share_of_peak(self) -> float:
@@ -74,6 +75,24 @@ def print_shapes(title: str, rows: list[Row]) -> None:
     print(f"\nGeometric mean against the fastest peer: {mean:.2f}x. FMA limit: {peak / 1e9:.0f} GFLOP/s.")
 
 
+def print_sweep(title: str, rows: list[Row], worst: int = 5) -> None:
+    names = [name for name in NAMES if name in rows[0].times]
+    drawn = [row for row in rows if row.info["case"].startswith("case")]
+    shown = [row for row in rows if row not in drawn] + sorted(drawn, key=lambda row: row.speedup)[:worst]
+    print_table(
+        f"{title}: µs for each batch, for the named cases and the worst {worst} of the drawn ones",
+        ["Case", "Layers", "Rows", "Type", *(NAMES[name] for name in names), "Speed-up"],
+        (
+            [row.info["case"], "-".join(map(str, row.info["sizes"])), f"{row.info['batch']:,}", row.info["dtype"]]
+            + [figure(row.times[name]) for name in names]
+            + [f"{row.speedup:.2f}x"]
+            for row in shown
+        ),
+    )
+    mean, slower = statistics.geometric_mean(row.speedup for row in rows), sum(row.speedup < 1 for row in rows)
+    print(f"\nGeometric mean of {len(rows)} cases against the fastest peer: {mean:.2f}x. Slower: {slower}.")
+
+
 def print_features(rows: list[Row]) -> None:
     by_feature: dict[str, list[Row]] = defaultdict(list)
     for row in rows:
@@ -117,8 +136,10 @@ def draw(rows: list[Row], path: Path) -> None:
 def main(path: Path) -> None:
     tables = read(path)
     for title, rows in tables.items():
-        if rows:
-            print_features(rows) if title == "features" else print_shapes(title, rows)
+        if rows and title == "features":
+            print_features(rows)
+        elif rows:
+            (print_sweep if "sweep" in title else print_shapes)(title, rows)
     if tables.get("training"):
         draw(tables["training"], path.with_name("training.png"))
 

@@ -1,10 +1,12 @@
 """The timed runs. Contenders take turns, round after round; report.py makes the tables."""
 
+import math
+
 import pytest
 
 from mlp_fast import native
 
-from .cases import FEATURE_CASES, HEADLINE, OTHERS, SERVING_CASES
+from .cases import BFLOAT16_CASES, FEATURE_CASES, HEADLINE, OTHERS, SERVING_CASES, SERVING_SWEEP, SWEEP
 from .worker import CORES, Worker, installed
 
 
@@ -46,12 +48,14 @@ def measure(benchmark, workers, case, name, cores):
             sizes=case.sizes,
             batch=case.batch,
             feature=case.feature,
+            dtype=case.dtype,
             contender=name,
             calls=case.steps * case.epochs,
             flops=case.flops(training),
         )
-        if name == "ours":
-            benchmark.extra_info["peak"] = max(native.kernels(case.dtype).peak_flops(cores) for _ in range(2))
+        if name == "ours" and "sweep" not in table:
+            kernels, bfloat16 = native.kernels(case.dtype), bool(case.precision) and native.has_bfloat16()
+            benchmark.extra_info["peak"] = max(kernels.peak_flops(cores, bfloat16=bfloat16) for _ in range(2))
         return worker.first_result, result
 
     return timed
@@ -75,6 +79,22 @@ def test_other_shapes(measure):
 @turns(SERVING_CASES, ["numpy", "onnxruntime"], rounds=3)
 def test_serving(measure):
     assert measure("serving", False)[1] < 1e-4
+
+
+@turns(BFLOAT16_CASES, ["numpy", "pytorch", "jax", "autocast"], rounds=3)
+def test_bfloat16(measure):
+    first_loss, last_loss = measure("bfloat16", True)
+    assert last_loss < 0.9 * first_loss
+
+
+@turns(SWEEP, ["numpy", "pytorch"], rounds=1)
+def test_sweep_of_steps(measure):
+    assert math.isfinite(measure("sweep of steps", True)[1])
+
+
+@turns(SERVING_SWEEP, ["numpy", "onnxruntime"], rounds=1)
+def test_sweep_of_predictions(measure):
+    assert measure("sweep of predictions", False)[1] < 1e-4
 
 
 @turns(FEATURE_CASES, ["pytorch"], rounds=2)

@@ -4,7 +4,6 @@ import importlib.util
 import multiprocessing
 import os
 import signal
-import time
 import warnings
 from collections.abc import Callable
 from itertools import pairwise
@@ -12,14 +11,16 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from .cases import Case
 
 CORES = sorted(os.sched_getaffinity(0))
+PACKAGES = {"ours": "mlp_fast", "pytorch": "torch", "autocast": "torch"}
 
 
 def installed(name: str) -> bool:
-    return importlib.util.find_spec({"ours": "mlp_fast", "pytorch": "torch"}.get(name, name)) is not None
+    return importlib.util.find_spec(PACKAGES.get(name, name)) is not None
 
 
 def _serving(module: Any, case: Case) -> Callable[[], float]:
@@ -49,8 +50,9 @@ def _serve(name: str, pipe: Connection) -> None:
     while True:
         if message := pipe.recv():
             case, training = message
-            run = module.trainer(case, *case.data()) if training else _serving(module, case)
-            time.sleep(0.2)  # the BLAS threads that made the data spin for a while
+            with threadpool_limits(1, "blas"):  # or its threads would spin on into the timed run
+                data = case.data() if training else ()
+            run = module.trainer(case, *data) if training else _serving(module, case)
         pipe.send(run())
 
 

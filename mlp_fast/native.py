@@ -43,6 +43,10 @@ def kernels(dtype: DTypeLike) -> "Kernels":
     return module
 
 
+def has_bfloat16() -> bool:
+    return _cpu.bfloat16.get(ISA, False)
+
+
 def _after_fork() -> None:
     for module in _modules.values():
         module.set_cpu_budget(_budget)
@@ -53,11 +57,12 @@ kernels(np.float32)  # loads OpenMP now: threadpoolctl can only limit a library 
 
 
 def info() -> dict[str, Any]:
-    """The instruction sets in use and available, the most threads a call may use now, and whether OpenMP is there."""
+    """The instruction sets in use and available, the most threads a call may use now, and what else is there."""
     return {
         "version": __version__,
         "isa": ISA,
         "available_isas": AVAILABLE,
         "threads": kernels(np.float32).thread_limit(0),
         "openmp": _cpu.openmp,
+        "bfloat16": has_bfloat16(),
     }

@@ -39,6 +39,7 @@ class Network:
 
     `loss` is a name or a `Loss`. One `seed` fixes the initial weights, the shuffles and the dropout
     masks. `n_threads` is an upper limit, by default the cores available; it never changes a result.
+    `precision="bfloat16"` rounds the factors of matrix products to bfloat16, on a CPU that multiplies those.
     A layer that already belongs to a network is copied.
     """
 
@@ -54,18 +55,23 @@ class Network:
         dtype: DTypeLike = "float32",
         seed: int | None = None,
         n_threads: int | None = None,
+        precision: str | None = None,
     ) -> None:
         loss = loss if isinstance(loss, Loss) else settings.choice("loss", loss, LOSSES)()
         dtype, self._seed = settings.float_dtype(dtype), settings.random_seed(seed)
         self._n_threads = None if n_threads is None else settings.whole("n_threads", n_threads)
+        self._precision = settings.precision(precision, dtype)
         owned = assembly.own(layers)
         widths = assembly.measure(owned, dtype)
         loss.target_width(widths[-1])
         self._state = TrainingState(np.random.default_rng(self._seed))
         packed = assembly.initialise(owned, self._state.rng, self._seed, dtype)
         self._engine = self._engine_type(owned)(owned, widths, loss, packed)
-        self._engine.set_threads(self._n_threads or 0)
+        self._configure()
         self._fitting = threading.Lock()
+
+    def _configure(self) -> None:
+        self._engine.configure(self._n_threads or 0, self._precision == "bfloat16")
 
     @staticmethod
     def _engine_type(layers: Sequence[Layer]) -> type[Stepwise]:
@@ -83,6 +89,7 @@ class Network:
         dtype: DTypeLike = "float32",
         seed: int | None = None,
         n_threads: int | None = None,
+        precision: str | None = None,
     ) -> Self:
         """Dense layers through `sizes`, with an activation and dropout after each but the last.
 
@@ -106,7 +113,7 @@ class Network:
             layers.append(types["Dense"](inputs, outputs, init=init))
             if index < hidden:
                 layers += [between[index], types["Dropout"](dropout)] if dropout else [between[index]]
-        return cls(layers, loss, dtype=dtype, seed=seed, n_threads=n_threads)
+        return cls(layers, loss, dtype=dtype, seed=seed, n_threads=n_threads, precision=precision)
 
     @property
     def layers(self) -> tuple[Layer, ...]:
@@ -141,7 +148,17 @@ class Network:
     @n_threads.setter
     def n_threads(self, value: int | None) -> None:
         self._n_threads = None if value is None else settings.whole("n_threads", value)
-        self._engine.set_threads(self._n_threads or 0)
+        self._configure()
+
+    @property
+    def precision(self) -> str | None:
+        """What was asked for. `repr` tells whether this CPU can do it."""
+        return self._precision
+
+    @precision.setter
+    def precision(self, value: str | None) -> None:
+        self._precision = settings.precision(value, self.dtype)
+        self._configure()
 
     def forward(self, x: Any) -> Array:
         """The last layer's scores, (rows, outputs). A lone 1-D sample gives (outputs,)."""
@@ -316,10 +333,12 @@ class Network:
         return network
 
     def _contents(self) -> storage.Contents:
-        return storage.Contents(self.layers, self.loss, self.dtype, self._seed, self._state)
+        return storage.Contents(self.layers, self.loss, self.dtype, self._seed, self._state, self._precision)
 
     def _restore(self, contents: storage.Contents) -> None:
-        Network.__init__(self, contents.layers, contents.loss, dtype=contents.dtype, seed=contents.seed)
+        Network.__init__(
+            self, contents.layers, contents.loss, dtype=contents.dtype, seed=contents.seed, precision=contents.precision
+        )
         self._state = copy.copy(contents.state)
         self._state.count = self._state.count.copy()
         self._state.moments = tuple(aligned_zeros(self.n_parameters, self.dtype) for _ in contents.state.moments)
@@ -327,7 +346,7 @@ class Network:
             moment[:] = saved
 
     def __getstate__(self) -> tuple[storage.Contents, dict[str, Any]]:
-        ours = ("_seed", "_n_threads", "_state", "_engine", "_fitting")
+        ours = ("_seed", "_n_threads", "_precision", "_state", "_engine", "_fitting")
         return self._contents(), {name: value for name, value in vars(self).items() if name not in ours}
 
     def __setstate__(self, state: tuple[storage.Contents, dict[str, Any]]) -> None:
@@ -358,5 +377,8 @@ class Network:
         ]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = [f"  {a:{widths[0]}}  {b:{widths[1]}}  {c:>{widths[2]}}  {d}" for a, b, c, d in rows]
-        title = f"{type(self).__name__}: {self.n_parameters:,} parameters, {self.dtype}, loss {self.loss!r}"
+        numbers = str(self.dtype)
+        if self._precision:
+            numbers += " with bfloat16 products" if engine.bfloat16 else " throughout (no bfloat16 products here)"
+        title = f"{type(self).__name__}: {self.n_parameters:,} parameters, {numbers}, loss {self.loss!r}"
         return "\n".join([title, *lines])

@@ -51,6 +51,14 @@ def float_dtype(dtype: DTypeLike) -> np.dtype[Any]:
     return np.dtype(dtype)
 
 
+def precision(value: str | None, dtype: np.dtype[Any]) -> str | None:
+    if value not in (None, "bfloat16"):
+        raise ValueError(f"precision must be None or 'bfloat16', not {value!r}")
+    if value and dtype != np.float32:
+        raise ValueError(f"precision='bfloat16' needs dtype float32, not {dtype}")
+    return value
+
+
 def random_seed(seed: int | None) -> int:
     """The given seed, or a fresh one."""
     return int(np.random.default_rng().integers(2**63)) if seed is None else whole("seed", seed, 0)

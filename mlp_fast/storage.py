@@ -23,6 +23,7 @@ class Contents(NamedTuple):
     dtype: np.dtype[Any]
     seed: int
     state: TrainingState
+    precision: str | None = None
 
 
 class UnknownNameError(ValueError):
@@ -52,6 +53,7 @@ def flatten(contents: Contents) -> tuple[dict[str, Any], dict[str, Array]]:
     state = contents.state
     description = {
         "dtype": contents.dtype.name,
+        "precision": contents.precision,
         "seed": contents.seed,
         "layers": [_describe(layer) | {"frozen": bool(layer.frozen)} for layer in contents.layers],
         "loss": _describe(contents.loss),
@@ -142,7 +144,8 @@ def rebuild(
     if left := [name for name in tensors if name.startswith("layers.")]:
         raise ValueError(f"no layer takes {left}")
     seed = settings.whole("seed", description["seed"], 0)
-    return Contents(layers, builder.build(description["loss"], Loss), dtype, seed, state)
+    precision = settings.precision(description.get("precision"), dtype)
+    return Contents(layers, builder.build(description["loss"], Loss), dtype, seed, state, precision)
 
 
 @contextmanager

@@ -13,7 +13,7 @@ cdef void dense_forward(const Net* net, int s, const Chunk* chunk, Span units, F
     p.bias, p.finish = net.parameters + stage.bias + units.start, finish
     p.ahead_step = tile_height(TILE_VECTORS)  # the next tile's weights
     p.ahead = p.ahead_step * stage.inputs
-    multiply(&p, stage.inputs)
+    multiply(&p, stage.inputs, net.places[s].packing)
 
 
 cdef void thin_forward(const Net* net, int s, const Chunk* chunk, Span units) noexcept nogil:
@@ -64,7 +64,7 @@ cdef void dense_backward(const Net* net, int s, const Chunk* chunk, Span units) 
     p.finish = below.gate
     p.gate = at(chunk, below.slope if below.gate == SCALE else below.output, units.start)
     p.ahead, p.ahead_step = 2 * LINE, stage.inputs
-    multiply(&p, stage.outputs)
+    multiply(&p, stage.outputs, net.places[s].backward_packing)
 
 
 cdef void rows_backward(const Net* net, int s, const Chunk* chunk, Span units, real* rows) noexcept nogil:
@@ -81,4 +81,4 @@ cdef void rows_backward(const Net* net, int s, const Chunk* chunk, Span units, r
         multiply_skipping(&p, stage.outputs, ROWS)
     else:
         p.a, p.a_row, p.a_step = chunk.space + place.delta, 1, chunk.stride
-        multiply(&p, stage.outputs)
+        multiply(&p, stage.outputs, UNPACKED)

@@ -10,6 +10,7 @@ include "team.pxi"
 
 include "transpose.pxi"
 include "tile.pxi"
+include "packing.pxi"
 include "matmul.pxi"
 include "skipping.pxi"
 include "elementary.pxi"

@@ -1,9 +1,5 @@
 # Cutting a matrix product into tiles so that its operands are reused from the caches.
 
-cdef enum:
-    STRIP_COLUMNS = TILE_VECTORS * LANES
-
-
 cdef inline Product product(real* c, Index c_row, Index rows, Index columns) noexcept nogil:
     """A plain product into c, still without operands."""
     return Product(
@@ -14,30 +10,34 @@ cdef inline Product product(real* c, Index c_row, Index rows, Index columns) noe
 
 
 cdef void multiply_block(const Product* p) noexcept nogil:
-    cdef Index height = tile_height(TILE_VECTORS), depth = p.depth, band = p.rows, column, left, columns
+    cdef Index height = tile_height(TILE_VECTORS), depth = p.depth, band = p.rows
     cdef Span rows = Span(0, 0)
     if p.columns > STRIP_COLUMNS and band * depth * <Index>sizeof(real) > tuning.height_bytes:
         band = height * max(1, tuning.height_bytes // (height * depth * <Index>sizeof(real)))
     while rows.stop < p.rows:
         rows = Span(rows.stop, min(rows.stop + band, p.rows))
-        column = 0
-        while column < p.columns:
-            left = p.columns - column
-            columns = min(left, <Index>STRIP_COLUMNS)
-            if TILE_VECTORS > 2 and STRIP_COLUMNS < left <= STRIP_COLUMNS + LANES:
-                columns -= LANES  # rather than leave a strip of one vector
-            strip(p, rows, column, columns)
-            column += columns
+        multiply_band(p, rows)
 
 
-cdef void multiply(Product* p, Index depth) noexcept nogil:
+cdef inline Index block_terms(Packing packing) noexcept nogil:
+    if packing == UNPACKED:
+        return tuning.depth_block
+    return min(tuning.depth_block, <Index>(PACK_DEPTH << (packing == PAIRED)))
+
+
+cdef void multiply(Product* p, Index depth, Packing packing) noexcept nogil:
     """Compute a product in blocks along k. Uses `p` up."""
     cdef Finish finish = p.finish
     while depth > 0:
-        p.depth = min(depth, tuning.depth_block)
+        p.depth = min(depth, block_terms(packing))
         depth -= p.depth
         p.finish = KEEP if depth else finish
-        multiply_block(p)
+        if HAS_PAIRS and packing == PAIRED:
+            paired_block(p)
+        elif packing == GATHERED:
+            gathered_block(p)
+        else:
+            multiply_block(p)
         p.a += p.depth * p.a_step
         p.b += p.depth * p.b_step
         p.bias, p.accumulate = NULL, True

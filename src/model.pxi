@@ -55,6 +55,7 @@ cdef class Model:
     cdef list tables  # that the stages point into
     cdef readonly list spare
     cdef public int threads  # the user's wish, or 0
+    cdef public bint bfloat16  # for a CPU that has it
 
     def __cinit__(self, list stages, cnp.ndarray parameters, Index size, bint sparse=False, bint input_major=False):
         reals(parameters, size + LINE)
@@ -100,6 +101,7 @@ cdef class Model:
         cdef Scratch scratch = self.spare.pop() if self.spare else Scratch(self.last + 1)
         net.stages, net.places, net.last, net.taps = self.stages, scratch.places, self.last, NULL
         net.parameters, net.input_major = <const real*>cnp.PyArray_DATA(self.parameters), self.input_major
+        net.bfloat16 = HAS_PAIRS and self.bfloat16
         return scratch
 
     cdef double row_work(self, const Data* data, Index rows) except -1:

@@ -81,11 +81,11 @@ cdef Span my_pieces(const Cut* cut, const Member* member) noexcept nogil:
     return mine
 
 
-cdef Piece joined(const Net* net, const Piece* pieces, Index count) noexcept nogil:
-    """The first piece with those of the next that should share its product: skipping wants many rows."""
+cdef Piece joined(const Piece* pieces, Index count, Index batch_rows) noexcept nogil:
+    """The first piece with those of the next that should share its product, so that its inputs come from L1."""
     cdef Piece block = pieces[0]
     cdef Index i
-    if block.kind == WEIGHTS and net.places[block.stage].skips_in_gradient:
+    if block.kind == WEIGHTS and batch_rows >= tuning.skip_rows:
         for i in range(1, count):
             if pieces[i].row != block.row + block.rows or block.rows + pieces[i].rows > SKIP_ROWS:
                 break
@@ -147,6 +147,8 @@ cdef void piece_gradient(
         p.depth, p.accumulate = chunk.rows, accumulate
         if place.skips_in_gradient:
             multiply_skipping(&p, chunk.rows, READY)
+        elif HAS_PAIRS and place.packing == PAIRED and not is_thin(chunk.rows, net.stages[piece.stage].inputs):
+            paired_block(&p)
         else:
             multiply_block(&p)
     elif piece.kind == SPARSE_WEIGHTS:

@@ -17,8 +17,10 @@
 
 #if defined(__x86_64__)
 #include <xmmintrin.h>
-#define HAS_AVX2 (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi"))
-#define HAS_AVX512 (HAS_AVX2 && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"))
+#define HAS(feature) (__builtin_cpu_supports(feature) != 0)
+#define HAS_AVX2 (HAS("avx2") && HAS("fma") && HAS("bmi"))
+#define HAS_AVX512 (HAS_AVX2 && HAS("avx512dq") && HAS("avx512vl") && HAS("avx512bw"))
+#define HAS_BFLOAT16 HAS("avx512bf16")
 #define HAS_NEON 0
 #define FLUSH_SUBNORMALS 0x8040
 #define float_mode() _mm_getcsr()
@@ -27,6 +29,7 @@
 #elif defined(__aarch64__)
 #define HAS_AVX2 0
 #define HAS_AVX512 0
+#define HAS_BFLOAT16 0
 #define HAS_NEON 1
 #define FLUSH_SUBNORMALS (1 << 24)
 #define float_mode() ({ uint64_t mode_; __asm__ volatile("mrs %0, fpcr" : "=r"(mode_)); mode_; })
@@ -35,6 +38,7 @@
 #else
 #define HAS_AVX2 0
 #define HAS_AVX512 0
+#define HAS_BFLOAT16 0
 #define HAS_NEON 0
 #define FLUSH_SUBNORMALS 0
 #define float_mode() 0

@@ -39,6 +39,7 @@ cdef struct Place:
     Index row_stride
     bint wants_rows, wants_panel  # the forms in which the output will be read
     bint skips_inputs, skips_deltas, skips_in_gradient  # whether each of a dense core's products skips zeros
+    Packing packing, backward_packing  # where they do not
     bint learns
     Finish gate  # what turns the gradient at the output into `delta`
 
@@ -50,6 +51,7 @@ cdef struct Net:
     const real* parameters
     bint input_major  # whether a sparse core's weight is held as (inputs, outputs)
     bint dropping
+    bint bfloat16
     real** taps  # for each stage, a matrix that gets its output; or NULL
     Index space  # values in a chunk's workspace
     Index spare  # offset of room for the targets' panel, or for a product that comes as rows
@@ -87,13 +89,19 @@ cdef void choose_products(Net* net, Index rows) noexcept nogil:
     cdef Index reuse = tuning.skip_reuse * (2 if net.lowest > net.last else 1)
     cdef const Stage* stage
     cdef Place* place
-    cdef bint reused
+    cdef bint dense, reused
     cdef int s
     for s in range(net.last + 1):
         stage, place = &net.stages[s], &net.places[s]
-        reused = stage.core == DENSE and stage.inputs * stage.outputs >= reuse * (stage.inputs + stage.outputs)
+        dense = stage.core == DENSE
+        place.packing = place.backward_packing = UNPACKED
+        if dense and net.bfloat16 and min(stage.inputs, stage.outputs) >= tuning.pair_width:
+            place.packing, place.backward_packing, dense = PAIRED, PAIRED, False
+        elif dense and rows > STRIP_COLUMNS and stage.inputs * stage.outputs >= tuning.gather_weights:
+            place.backward_packing = GATHERED
+        reused = dense and stage.inputs * stage.outputs >= reuse * (stage.inputs + stage.outputs)
         place.skips_inputs = reused and gains_by_skipping(stage - 1, stage.outputs, rows)
-        place.skips_in_gradient = stage.core == DENSE and gains_by_skipping(stage, stage.inputs, rows)
+        place.skips_in_gradient = dense and gains_by_skipping(stage, stage.inputs, rows)
         place.skips_deltas = reused and s > net.lowest and place.skips_in_gradient
 
 
@@ -123,7 +131,7 @@ cdef void lay_out_forward(Net* net, Index rows, Index targets) noexcept nogil:
         net.places[s] = Place(
             output=panels[s % 2], delta=ABSENT, slope=ABSENT, kept=ABSENT, delta_rows=ABSENT, rows=matrices[s % 2],
             row_stride=padded(width), wants_rows=False, wants_panel=True, skips_inputs=False, skips_deltas=False,
-            skips_in_gradient=False, learns=False, gate=KEEP,
+            skips_in_gradient=False, packing=UNPACKED, backward_packing=UNPACKED, learns=False, gate=KEEP,
         )
     choose_products(net, rows)
     for s in range(net.last):
@@ -159,8 +167,8 @@ cdef void lay_out_backward(Net* net, Index rows, Index targets) noexcept nogil:
             place.delta_rows = claim(&net.space, place.row_stride * rows)
         if stage.activation == RELU and feeds_dense and not drops(net, stage):
             place.gate = MASK
-            if stage[1].outputs > tuning.depth_block:  # partial sums would overwrite the mask
-                place.delta = claim(&net.space, panel)
+            if stage[1].outputs > block_terms(place[1].backward_packing) and not place[1].skips_deltas:
+                place.delta = claim(&net.space, panel)  # partial sums would overwrite the mask
         elif stage.activation != NO_ACTIVATION or drops(net, stage):
             place.gate, place.slope = SCALE, claim(&net.space, panel)
     net.spare = claim(&net.space, max(targets * stride, widest * rows))

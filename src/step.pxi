@@ -150,7 +150,7 @@ cdef void shared_round(
     for i in range(mine.start, mine.stop):
         piece = &job.cut.pieces[i]
         if done == block.rows:
-            block, done = joined(&job.net, piece, mine.stop - i), 0
+            block, done = joined(piece, mine.stop - i, job.piece_rows), 0
             for c in range(count):
                 if stride == NULL:
                     piece_gradient(

@@ -13,6 +13,8 @@ cdef struct Tuning:
     Index skip_rows  # the fewest rows that do
     Index skip_reuse  # multiply-adds for each value that skipping has to transpose, at least
     Index skip_percent  # of values that may be non-zero in a block whose zeros are skipped
+    Index pair_width  # the narrowest layer that gains by bfloat16
+    Index gather_weights  # from so many on, a backward product gathers them; wide vectors hide the misses
     Index round_rows  # rows whose activations are kept for one weight-gradient product
     Index rows_bytes  # of a layer's input that a weight-gradient piece reuses from L2
     Index piece_size  # parameters in a piece, at least
@@ -31,6 +33,8 @@ cdef Tuning tuning = Tuning(
     skip_rows=20,
     skip_reuse=20,
     skip_percent=80,
+    pair_width=16,
+    gather_weights=20_000 * LINE if LANES < LINE else 1 << 40,
     round_rows=512,
     rows_bytes=420_000,
     piece_size=1024,

@@ -16,7 +16,7 @@ cdef extern from "simd/vector.h" nogil:
     ctypedef unsigned int hashes
 
     enum:
-        REAL_BITS, LANES, BLOCK_LANES, REGISTERS, TILE_VECTORS
+        REAL_BITS, LANES, BLOCK_LANES, REGISTERS, TILE_VECTORS, HAS_PAIRS
 
     vec splat(real x)
     vec load(const real* p)
@@ -45,6 +45,11 @@ cdef extern from "simd/vector.h" nogil:
     vec zip_high(vec a, vec b)
     vec even_blocks(vec a, vec b)  # the even 16-byte blocks of a, then those of b
     vec odd_blocks(vec a, vec b)
+
+    # With HAS_PAIRS, a lane can hold two values in bfloat16.
+    vec join_pairs(vec a, vec b)  # the values of a, then those of b
+    vec zip_pairs(vec a, vec b)  # in each lane, that of a and that of b
+    vec fused_pairs(vec a, vec b, vec c)  # c and both products
 
 cdef extern from "platform.h" nogil:
     void prefetch(const void* address)

@@ -23,6 +23,7 @@ SMALL_BLOCKS = {
     "skip_vectors": 1,
     "skip_rows": 1,
     "skip_reuse": 0,
+    "gather_weights": 0,
     "round_rows": 96,
     "rows_bytes": 4096,
     "piece_size": 40,

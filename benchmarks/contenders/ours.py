@@ -1,5 +1,6 @@
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -52,14 +53,23 @@ def network(nn: Any, case: Case) -> Any:
         "label smoothing": nn.CrossEntropy(0.1),
         "custom loss": PseudoHuber(),
     }
-    return nn.Network(layers, losses.get(feature, case.loss), dtype=case.dtype, seed=0)
+    return nn.Network(layers, losses.get(feature, case.loss), dtype=case.dtype, seed=0, precision=case.precision)
+
+
+def _both_ways(layer: Any, batches: list[tuple[Any, Any]]) -> float:
+    for x, dy in batches:
+        layer.forward(x, training=True)
+        dx = layer.backward(dy)
+    return float(dx[0, 0])
 
 
 def trainer(case: Case, x: Any, y: Any, nn: Any = mlp_fast) -> Callable[[], float]:
-    net, feature = network(nn, case), case.feature
     batches = [
         (x[start : start + case.batch], y[start : start + case.batch]) for start in range(0, case.rows, case.batch)
     ]
+    if case.feature == "lone layer":
+        return partial(_both_ways, nn.Dense(*case.sizes, dtype=case.dtype, seed=0), batches)
+    net, feature = network(nn, case), case.feature
     if feature in ("input gradient", "hidden activations"):
         look = (lambda rows: net.input_gradient(rows, 0)) if feature == "input gradient" else net.activations
         return lambda: len([len(look(rows)) for rows, _ in batches * case.epochs])

@@ -113,17 +113,28 @@ def _hidden_activations(model: Any, x: Any) -> Any:
 LOOKS = {"input gradient": _input_gradient, "hidden activations": _hidden_activations}
 
 
-def trainer(case: Case, x: Any, y: Any) -> Callable[[], float]:
+def _both_ways(layer: Any, batches: list[tuple[Any, Any]]) -> float:
+    for x, dy in batches:
+        x = x.detach().requires_grad_()
+        dx = torch.autograd.grad(layer(x), (x, layer.weight, layer.bias), dy)[0]
+    return float(dx[0, 0])
+
+
+def trainer(case: Case, x: Any, y: Any, autocast: bool = False) -> Callable[[], float]:
     torch.manual_seed(0)
     torch.set_flush_denormal(True)
     feature, model, loss_of = case.feature, _model(case), _loss(case)
     x = x if feature == "sparse" else torch.from_numpy(mapped(x) if feature == "memory map" else x)
     y, weights = torch.from_numpy(y), torch.linspace(0.5, 1.5, case.rows)
+    if feature == "lone layer":
+        return partial(_both_ways, model[0], list(zip(x.split(case.batch), y.split(case.batch), strict=True)))
     if feature in LOOKS:
         model.requires_grad_(False)
         return lambda: len([len(LOOKS[feature](model, rows)) for rows in x.split(case.batch) * case.epochs])
     parameters = [each for each in model.parameters() if each.requires_grad]
     optimizer = _optimizer(feature, parameters)
+    if autocast:
+        model = torch.autocast("cpu", torch.bfloat16)(model.forward)
     schedule = (
         torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, 1000 * case.steps) if feature == "schedule" else None
     )

@@ -25,7 +25,7 @@ class _Weighted(Weighted):
             return super()._forward(x, training)
         if training:
             self._kept = x
-        self._model.threads = self._threads
+        self._model.threads, self._model.bfloat16 = self._threads, self._bfloat16
         return self._model.predict(x, 0, False)
 
     def _backward(self, dy: Array) -> Array:

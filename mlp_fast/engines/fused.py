@@ -52,11 +52,11 @@ class CompiledSteps(Stepwise):
     def route(self, layer: Layer) -> str:
         return "compiled" if type(layer) in WITH_KERNELS else "NumPy"
 
-    def set_threads(self, threads: int) -> None:
-        self.threads = threads
+    def configure(self, threads: int, bfloat16: bool) -> None:
+        self.threads, self.bfloat16 = threads, bfloat16 and native.has_bfloat16()
         for layer in self.layers:
             if isinstance(layer, BuiltIn):
-                layer._threads = threads
+                layer._threads, layer._bfloat16 = threads, self.bfloat16
 
 
 class Fused(CompiledSteps):
@@ -74,9 +74,13 @@ class Fused(CompiledSteps):
     def route(self, layer: Layer) -> str:
         return "compiled, fused"
 
-    def set_threads(self, threads: int) -> None:
-        super().set_threads(threads)
-        self.model.threads = threads
+    def configure(self, threads: int, bfloat16: bool) -> None:
+        super().configure(threads, bfloat16)
+        self._configured(self.model)
+
+    def _configured(self, model: Any) -> Any:
+        model.threads, model.bfloat16 = self.threads, self.bfloat16
+        return model
 
     def _describe_loss(self, examples: Examples) -> tuple[Any, ...]:
         return self.loss.name, self.loss_settings, examples.y.shape[1]
@@ -157,8 +161,7 @@ class Fused(CompiledSteps):
         return self.kernels.Model(described, self.packed.values, self.packed.parameters.size)
 
     def activations(self, x: Any) -> list[Array]:
-        self.unfused_model.threads = self.threads
-        return self.unfused_model.stage_outputs(x) or super().activations(x)
+        return self._configured(self.unfused_model).stage_outputs(x) or super().activations(x)
 
     def infer(self, x: Any, head: int) -> Array:
         # Float arrays need no Python check: the kernels give None for whatever they will not take.
@@ -197,9 +200,8 @@ class Fused(CompiledSteps):
         return self._sparse_model(self.packed.values, False)
 
     def _sparse_model(self, parameters: Array, input_major: bool) -> Any:
-        model = self.kernels.Model(self.stages, parameters, self.packed.parameters.size, True, input_major)
-        model.threads = self.threads
-        return model
+        size = self.packed.parameters.size
+        return self._configured(self.kernels.Model(self.stages, parameters, size, True, input_major))
 
     def _transposed(self, flat: Array) -> Array:
         copy = aligned_zeros(flat.size + PADDING, self.dtype)

@@ -23,6 +23,8 @@ Span = tuple[int, int, bool]  # start, stop, and whether penalties apply
 
 
 class Stepwise:
+    bfloat16 = False  # whether products are in it
+
     def __init__(self, layers: Sequence[Layer], widths: Sequence[int], loss: Loss, packed: Packed) -> None:
         self.layers, self.widths, self.loss, self.packed = layers, widths, loss, packed
         self.inputs, self.outputs, self.dtype = widths[0], widths[-1], packed.values.dtype
@@ -213,8 +215,8 @@ class Stepwise:
     def route(self, layer: Layer) -> str:
         return "NumPy"
 
-    def set_threads(self, threads: int) -> None:
-        """NumPy's own threads are threadpoolctl's to set."""
+    def configure(self, threads: int, bfloat16: bool) -> None:
+        """NumPy has no bfloat16, and its threads are threadpoolctl's to set."""
 
 
 def merge(spans: Sequence[Span]) -> list[Span]:

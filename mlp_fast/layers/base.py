@@ -86,7 +86,7 @@ class Layer:
         """Learn where this layer's parameters start in the flat vectors."""
 
 
-_NOT_COPIED = {"_in_network", "_kept", "_shape", "_flat", "_model", "_threads", "gradients"}
+_NOT_COPIED = {"_in_network", "_kept", "_shape", "_flat", "_model", "_threads", "_bfloat16", "gradients"}
 
 
 class BuiltIn(Layer):
@@ -97,6 +97,7 @@ class BuiltIn(Layer):
     _shape: tuple[int, ...] | None = None  # of the output that `backward` may be called for
     _kept: Any = None
     _threads = 0
+    _bfloat16 = False
 
     def forward(self, x: Any, training: bool = False) -> Array:
         rows, lone = checks.table("x", x, self.inputs)

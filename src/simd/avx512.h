@@ -36,3 +36,15 @@ PRIMITIVE vec quotient(vec a, vec b) {
 #define MASKED_MEMORY
 PRIMITIVE vec load_part(const real *p, int count) { return OP(maskz_loadu)((1u << count) - 1, p); }
 PRIMITIVE void store_part(real *p, vec v, int count) { OP(mask_storeu)(p, (1u << count) - 1, v); }
+
+/* In assembly, so that the compiler cannot use the bfloat16 extension anywhere else: not every CPU has it. */
+#if REAL_BITS == 32
+#define HAS_PAIRS 1
+PRIMITIVE vec join_pairs(vec a, vec b) { __asm__("vcvtne2ps2bf16 %0, %1, %0" : "+v"(a) : "v"(b)); return a; }
+PRIMITIVE vec fused_pairs(vec a, vec b, vec c) { __asm__("vdpbf16ps %2, %1, %0" : "+v"(c) : "v"(a), "v"(b)); return c; }
+PRIMITIVE vec zip_pairs(vec a, vec b) {
+    typedef int32_t places __attribute__((vector_size(64)));
+    places order = (places){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15} * 0x10001 + (16 << 16);
+    return (vec)_mm512_permutexvar_epi16((__m512i)order, (__m512i)join_pairs(a, b));
+}
+#endif

@@ -15,7 +15,8 @@ typedef uint64_t word;
 #define PRIMITIVE static inline __attribute__((always_inline))
 
 /* Defines vec, REGISTERS, TILE_VECTORS, splat, fused, root, at_least, at_most, any_less, nonzero_lanes and the
- * shuffles. It may also define load_part and store_part, under MASKED_MEMORY, and quotient, under OWN_QUOTIENT. */
+ * shuffles. It may also define load_part and store_part, under MASKED_MEMORY, quotient, under OWN_QUOTIENT, and
+ * the bfloat16 primitives, under HAS_PAIRS. */
 #include ISA_HEADER
 
 enum { LANES = sizeof(vec) / sizeof(real), BLOCK_LANES = 16 / sizeof(real) };
@@ -41,6 +42,13 @@ PRIMITIVE vec if_equal(vec a, vec b, vec yes, vec no) { return blend((words)(a =
 
 #ifndef OWN_QUOTIENT
 PRIMITIVE vec quotient(vec a, vec b) { return a / b; }
+#endif
+
+#ifndef HAS_PAIRS
+#define HAS_PAIRS 0
+PRIMITIVE vec join_pairs(vec a, vec b) { __builtin_trap(); }
+PRIMITIVE vec zip_pairs(vec a, vec b) { __builtin_trap(); }
+PRIMITIVE vec fused_pairs(vec a, vec b, vec c) { __builtin_trap(); }
 #endif
 
 #ifndef MASKED_MEMORY

@@ -22,15 +22,17 @@ cdef void thin_forward(const Net* net, int s, const Chunk* chunk, Span units) no
     cdef const Place* below = &net.places[s - 1]
     cdef const Place* place = &net.places[s]
     cdef Index unit = units.start, row, left
+    cdef vec products[THIN_ROWS]
     while unit < units.stop:
         left = units.stop - unit
+        dot_rows(
+            net.parameters + stage.weight + unit * stage.inputs, stage.inputs, left,
+            chunk.space + below.rows, below.row_stride, chunk.rows, products,
+        )
         for row in range(chunk.rows):
             store(
                 chunk.space + place.rows + row * place.row_stride + unit,
-                load_up_to(net.parameters + stage.bias + unit, left) + dot_rows(
-                    net.parameters + stage.weight + unit * stage.inputs, stage.inputs,
-                    chunk.space + below.rows + row * below.row_stride, left,
-                ),
+                load_up_to(net.parameters + stage.bias + unit, left) + products[row],
             )
         unit += LANES
 

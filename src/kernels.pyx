@@ -12,6 +12,7 @@ include "transpose.pxi"
 include "tile.pxi"
 include "packing.pxi"
 include "matmul.pxi"
+include "dots.pxi"
 include "skipping.pxi"
 include "elementary.pxi"
 

@@ -41,31 +41,3 @@ cdef void multiply(Product* p, Index depth, Packing packing) noexcept nogil:
         p.a += p.depth * p.a_step
         p.b += p.depth * p.b_step
         p.bias, p.accumulate = NULL, True
-
-
-cdef inline vec dot_block(const real* matrix, Index depth, const real* vector, Index count) noexcept nogil:
-    cdef vec sums[LANES]
-    cdef vec factor
-    cdef Index k = 0
-    cdef int i
-    for i in range(LANES):
-        sums[i] = zero()
-    while k + LANES <= depth:
-        factor = load(vector + k)
-        for i in range(LANES):
-            if i < count:
-                sums[i] = fused(load(matrix + i * depth + k), factor, sums[i])
-        k += LANES
-    if k < depth:
-        factor = load_part(vector + k, <int>(depth - k))
-        for i in range(LANES):
-            if i < count:
-                sums[i] = fused(load_part(matrix + i * depth + k, <int>(depth - k)), factor, sums[i])
-    return sum_each(sums)
-
-
-cdef vec dot_rows(const real* matrix, Index depth, const real* vector, Index count) noexcept nogil:
-    """The products of a vector with the next `count` rows of a matrix, LANES at most."""
-    if count >= LANES:
-        return dot_block(matrix, depth, vector, LANES)
-    return dot_block(matrix, depth, vector, count)

@@ -134,6 +134,10 @@ cdef class Model:
             threads > 1 and total <= min(4 * threads, <Index>MAX_CHUNKS, stint)
             and chunk_work * total >= <double>tuning.shared_work * threads * self.last
         )
+        job.chunk_rows = CHUNK_ROWS
+        if total < threads and job.head != LOSS and halves_serve(job.data.count, self.size):
+            job.chunk_rows, job.shared, chunk_work = CHUNK_ROWS // 2, False, chunk_work / 2
+            total = ceil_div(job.data.count, job.chunk_rows)
         if not job.shared:
             threads = <int>min(threads, total)
         lay_out_forward(&job.net, rows, job.loss.targets if job.head == LOSS else 0)

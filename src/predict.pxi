@@ -14,6 +14,7 @@ cdef struct Prediction:
     Head head
     void* result  # a row for each row, or for LOSS a double for each chunk
     real* space
+    Index chunk_rows
     Span chunks  # to do in this call
     bint shared  # whether the team works on all chunks together
     bint checked  # whether inputs that are not finite count as faults
@@ -67,9 +68,15 @@ cdef bint finish_chunk(const Prediction* job, const Chunk* chunk) noexcept nogil
     return True
 
 
+cdef inline bint halves_serve(Index rows, Index parameters) noexcept nogil:
+    """Whether threads should take half a chunk each, and never meet. A thin remainder would change the bits."""
+    cdef Index half = CHUNK_ROWS // 2
+    return parameters <= tuning.half_chunk_parameters and rows > half and (rows - 1) % half >= THIN_ROWS
+
+
 cdef inline Chunk chunk_number(const Prediction* job, Index number, Index workspace) noexcept nogil:
-    cdef Index first = number * CHUNK_ROWS
-    cdef Index rows = min(job.data.count - first, <Index>CHUNK_ROWS)
+    cdef Index first = number * job.chunk_rows
+    cdef Index rows = min(job.data.count - first, job.chunk_rows)
     return Chunk(job.space + workspace * job.net.space, first, rows, round_up(rows, LANES), first, job.step)
 
 

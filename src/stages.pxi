@@ -75,11 +75,6 @@ cdef inline bint has_gains(const Stage* stage) noexcept nogil:
     return stage.core in (LAYER_NORM, PIECEWISE)
 
 
-cdef inline bint is_thin(Index rows, Index depth) noexcept nogil:
-    """Whether so few rows are multiplied faster one by one than side by side in the lanes."""
-    return rows * (2 * ceil_div(depth, LANES) + 3) < depth
-
-
 cdef inline bint gains_by_skipping(const Stage* source, Index columns, Index rows) noexcept nogil:
     return source.activation == RELU and ceil_div(columns, LANES) >= tuning.skip_vectors and rows >= tuning.skip_rows
 

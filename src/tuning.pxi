@@ -9,6 +9,7 @@ cdef enum:
 cdef struct Tuning:
     Index depth_block  # terms summed at a time, so that the vector operand stays in L2
     Index height_bytes  # of the broadcast operand that is reused from L1
+    Index long_row  # of weights, for dot products
     Index skip_vectors  # the narrowest product that gains by skipping zeros
     Index skip_rows  # the fewest rows that do
     Index skip_reuse  # multiply-adds for each value that skipping has to transpose, at least
@@ -20,6 +21,7 @@ cdef struct Tuning:
     Index piece_size  # parameters in a piece, at least
     Index slab_parameters  # networks up to this size give each slab of rows its own gradient
     Index chunk_slab_parameters  # in the gradients of one thread's slabs of one chunk each, at most
+    Index half_chunk_parameters  # that each thread may as well read whole, for a prediction
     Index slab_work  # slots that justify a slab
     Index thread_work  # slots between barriers that justify a thread
     Index shared_work  # slots that a stage must give each thread to pay for a barrier of its own
@@ -29,6 +31,7 @@ cdef struct Tuning:
 cdef Tuning tuning = Tuning(
     depth_block=32768 // REAL_BITS,
     height_bytes=16384,
+    long_row=16 * LANES,
     skip_vectors=4,
     skip_rows=20,
     skip_reuse=20,
@@ -40,6 +43,7 @@ cdef Tuning tuning = Tuning(
     piece_size=1024,
     slab_parameters=50_000,
     chunk_slab_parameters=600_000,
+    half_chunk_parameters=16_000 * LINE,
     slab_work=20_000,
     thread_work=12_000,
     shared_work=4_000,

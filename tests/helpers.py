@@ -20,6 +20,7 @@ EAGER_THREADS = {"thread_work": 1, "adaptive": False}
 SMALL_BLOCKS = {
     "depth_block": 24,
     "height_bytes": 512,
+    "long_row": 20,
     "skip_vectors": 1,
     "skip_rows": 1,
     "skip_reuse": 0,

@@ -1,12 +1,14 @@
 # Every target sets up what it needs, in .venv.
 PYTHON ?= python3
+PYTHONS ?= python3.11 python3.12 python3.13
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet
 KERNELS := CMakeLists.txt pyproject.toml mlp_fast/version.py $(shell find src -type f)
+NATIVE_TESTS := $(addprefix tests/test_,kernels.py bfloat16.py activation_accuracy.py numbers.py threads.py)
 # These two variables would pin the peers' BLAS to settings that are not its best.
 BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python
 
-.PHONY: demo test lint bench peers sanitize
+.PHONY: demo test lint bench peers sanitize wheels emulate compilers
 
 demo: .venv/built .venv/sklearn
 	$(BIN)/python -m examples.demo
@@ -34,7 +36,21 @@ sanitize: .venv/built .venv/test
 	$(INSTALL) --no-deps --upgrade --target build/sanitized -C cmake.define.MLP_FAST_SANITIZE=ON .
 	PYTHONPATH=build/sanitized ASAN_OPTIONS=detect_leaks=0 \
 	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so)" \
-	$(BIN)/python -m pytest -q --timeout 1200 tests/test_kernels.py
+	$(BIN)/python -m pytest -q --timeout 1200 tests/test_kernels.py tests/test_bfloat16.py
+
+# Leaves the sdist and a wheel for each of PYTHONS in dist/.
+wheels: .venv/packaging
+	tools/packages.sh $(PYTHONS)
+
+emulate: .venv/built .venv/test .venv/packaging
+	tools/emulate.sh
+
+# Needs Clang and its libomp.
+compilers: .venv/built .venv/test
+	CC=clang $(INSTALL) --no-deps --upgrade --target build/clang .
+	PYTHONPATH=build/clang $(BIN)/python -m pytest -q $(NATIVE_TESTS)
+	$(INSTALL) --no-deps --upgrade --target build/serial -C cmake.define.MLP_FAST_OPENMP=OFF .
+	PYTHONPATH=build/serial $(BIN)/python -m pytest -q $(NATIVE_TESTS)
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

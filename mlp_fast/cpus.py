@@ -27,6 +27,12 @@ def quota(root: Path = Path("/")) -> float:
     return min(limits)
 
 
+def cores(root: Path = Path("/")) -> int:
+    """Physical cores. One thread keeps a core's multipliers busy, so a second on it only adds overhead."""
+    siblings = root.glob("sys/devices/system/cpu/cpu*/topology/thread_siblings_list")
+    return len({path.read_text() for path in siblings}) or os.cpu_count() or 1
+
+
 def was_forked() -> bool:
     # The process's name, in brackets, may hold spaces; the flags are the seventh field after it.
     fields = " ".join(_read(Path("/proc/self/stat"))).rpartition(")")[2].split()

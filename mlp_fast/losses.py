@@ -17,6 +17,8 @@ class Loss:
 
     name: ClassVar[str]
     classifies: ClassVar[bool] = False
+    # What the kernels call a built-in loss's `probabilities` and `predict`.
+    _heads: ClassVar[tuple[str | None, str]] = (None, "values")
 
     def evaluate(self, scores: Array, targets: Array) -> tuple[Array, Array]:
         """Each row's loss, (rows,), and its gradient at the row's scores, (rows, outputs)."""
@@ -161,6 +163,7 @@ class Poisson(Loss):
     """exp(score) - y score, for counts. Scores are log rates, and `predict` gives rates."""
 
     name = "poisson"
+    _heads = (None, "rates")
 
     def evaluate(self, scores: Array, targets: Array) -> tuple[Array, Array]:
         rate = np.exp(scores)
@@ -187,6 +190,7 @@ class Gaussian(Loss):
     """
 
     name = "gaussian"
+    _heads = (None, "means")
 
     def evaluate(self, scores: Array, targets: Array) -> tuple[Array, Array]:
         mean, log_variance = np.hsplit(scores, 2)
@@ -227,6 +231,7 @@ class BinaryCrossEntropy(_Classification):
     """A sigmoid and the negative log-likelihood for each output: one for two classes, or one for each label."""
 
     name = "binary_cross_entropy"
+    _heads = ("sigmoids", "labels")
 
     def evaluate(self, scores: Array, targets: Array) -> tuple[Array, Array]:
         targets = targets + self.label_smoothing * (0.5 - targets)
@@ -251,6 +256,7 @@ class CrossEntropy(_Classification):
     """Softmax and the negative log-likelihood, on class indices or on rows of probabilities."""
 
     name = "cross_entropy"
+    _heads = ("softmax", "top class")
 
     def evaluate(self, scores: Array, targets: Array) -> tuple[Array, Array]:
         targets = self._shares(targets, scores.shape[1])

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from . import cpus
 from .version import __version__
 
 if TYPE_CHECKING:
@@ -29,8 +28,10 @@ _modules: dict[tuple[str, Any], Any] = {}
 _pid = os.getpid()
 
 
-def _budget() -> int:
-    return cpus.budget() if os.getpid() == _pid else 1
+def _budget() -> tuple[int, int]:
+    from . import cpus  # only once some work wants a second thread
+
+    return (cpus.budget(), cpus.cores()) if os.getpid() == _pid else (1, 1)
 
 
 def kernels(dtype: DTypeLike) -> "Kernels":

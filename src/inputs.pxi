@@ -1,5 +1,9 @@
 # Reading the caller's arrays into a chunk, in any order of rows and without copying them first.
 
+cdef enum:
+    SAMPLED_ROWS = 16
+    SAMPLED_COLUMNS = SKIP_DEPTH
+
 cdef struct Matrix:
     const char* data
     Index rows, columns
@@ -87,6 +91,14 @@ cdef inline Index source_row(const Data* data, Index position) noexcept nogil:
     return position if data.order == NULL else data.order[position]
 
 
+cdef double total_weight(const Data* data, Index first, Span rows) noexcept nogil:
+    cdef double total = 0
+    cdef Index position
+    for position in range(first + rows.start, first + rows.stop):
+        total += data.weights[source_row(data, position)]
+    return total
+
+
 cdef inline bint is_plain(const Matrix* matrix) noexcept nogil:
     return matrix.single == SINGLE and matrix.column_step == sizeof(real)
 
@@ -159,6 +171,23 @@ cdef void prefetch_rows(const Data* data, Index first, Index count) noexcept nog
         prefetch(data.y.data + data.order[position] * data.y.row_step)
         for line in range(lines):
             prefetch(data.x.data + data.order[position] * data.x.row_step + 64 * line)
+
+
+cdef bint has_many_zeros(const Data* data) noexcept nogil:
+    """Whether a sample of x is as empty as images and one-hot columns are."""
+    cdef const Matrix* x = &data.x
+    cdef Index columns = min(x.columns, <Index>SAMPLED_COLUMNS), filled = 0, row, column
+    cdef real values[SAMPLED_COLUMNS]
+    if data.sparse.starts != NULL or data.count < tuning.skip_rows or x.columns < 2 * tuning.skip_reuse:
+        return False
+    for row in range(SAMPLED_ROWS):
+        column = (x.columns - columns) * row // (SAMPLED_ROWS - 1)
+        convert(
+            x.data + x.rows * row // SAMPLED_ROWS * x.row_step + column * x.column_step, x.column_step, x.single,
+            values, columns,
+        )
+        filled += count_bits(nonzeros(values, columns))
+    return 100 * filled <= (tuning.skip_percent - 20) * SAMPLED_ROWS * columns
 
 
 cdef bint all_finite(const real* values, Index stride, Index rows, Index columns) noexcept nogil:

@@ -16,6 +16,10 @@ LOSSES = (
     None, "mse", "absolute", "huber", "poisson", "binary_cross_entropy", "cross_entropy", "quantile", "gaussian"
 )
 
+cdef enum:
+    SCORE_ROWS = 16  # threads that share a chunk split its loss into runs of so many rows
+    CHUNK_SUMS = CHUNK_ROWS // SCORE_ROWS
+
 cdef struct Loss:
     LossCode code
     const real* settings  # the label smoothing, Huber's delta or the quantiles
@@ -156,32 +160,33 @@ cdef int describe_loss(tuple description, Index outputs, Loss* loss) except -1:
     return 0
 
 
-cdef double score_chunk(
-    const Net* net, const Loss* loss, const Data* data, const Chunk* chunk, double scale
+cdef void read_targets(
+    const Net* net, const Loss* loss, const Data* data, const Chunk* chunk, Span columns
 ) noexcept nogil:
-    """The chunk's weighted sum of losses. Its scores become the gradient of `scale` times that."""
+    """Into the spare panel; or, if they are the gradient, where that belongs."""
     cdef const Place* place = &net.places[net.last]
-    cdef Index outputs = net.stages[net.last].outputs, row = 0
-    cdef real weights[CHUNK_ROWS]
-    cdef vec total = zero(), weight = one(), values
-    if loss.code == GIVEN:
-        read_panel(&data.y, data, chunk, place, place.output, Span(0, outputs), False)
-        return 0
-    if loss.targets == 1:
-        read_column(&data.y, data, chunk, chunk.space + net.spare)
-    else:
-        read_panel(&data.y, data, chunk, place, net.spare, Span(0, loss.targets), False)
-    if data.weights != NULL:
-        for row in range(chunk.rows):
-            weights[row] = data.weights[source_row(data, chunk.first + row)]
-    row = 0
-    while row < chunk.rows:
+    cdef Index panel = place.output if loss.code == GIVEN else net.spare
+    if loss.targets > 1:
+        read_panel(&data.y, data, chunk, place, panel, columns, False)
+    elif columns.start < columns.stop:
+        read_column(&data.y, data, chunk, chunk.space + panel)
+
+
+cdef void score_rows(
+    const Net* net, const Loss* loss, const Data* data, const Chunk* chunk, Span rows, double scale, double* sums
+) noexcept nogil:
+    """Add the weighted losses of each SCORE_ROWS rows to a sum. Their scores become `scale` times the gradient."""
+    cdef Index outputs = net.stages[net.last].outputs, row = rows.start, i
+    cdef real* scores = chunk.space + net.places[net.last].output
+    cdef real weights[LANES]
+    cdef vec weight = one(), values
+    while row < rows.stop:
         if data.weights != NULL:
-            weight = load_up_to(weights + row, chunk.rows - row)
+            for i in range(min(rows.stop - row, <Index>LANES)):
+                weights[i] = data.weights[source_row(data, chunk.first + row + i)]
+            weight = load_up_to(weights, rows.stop - row)
         values = weight * row_losses(
-            loss, Scores(chunk.space + place.output + row, chunk.space + net.spare + row, outputs, chunk.stride),
-            weight * splat(scale),
+            loss, Scores(scores + row, chunk.space + net.spare + row, outputs, chunk.stride), weight * splat(scale)
         )
-        total += if_less(lane_numbers(), splat(chunk.rows - row), values, zero())
+        sums[row // SCORE_ROWS] += sum_lanes(if_less(lane_numbers(), splat(rows.stop - row), values, zero()))
         row += LANES
-    return sum_lanes(total)

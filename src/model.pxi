@@ -3,7 +3,7 @@
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 
-CORES = (None, "dense", "layer_norm", "piecewise")
+CORES = (None, "dense", "layer_norm", "piecewise", "batch_norm")
 
 cdef enum:
     GIL_WORK = 10_000  # slots below which releasing the GIL costs more than it gives
@@ -49,7 +49,7 @@ cdef class Model:
     cdef int last
     cdef Index size, inputs, outputs
     cdef double products, units  # multiply-adds and values for each row, without a sparse core's
-    cdef bint sparse
+    cdef bint sparse, forward_only
     cdef cnp.ndarray parameters
     cdef bint input_major
     cdef list tables  # that the stages point into
@@ -74,15 +74,19 @@ cdef class Model:
 
     cdef int add_stage(self, int s, dict fields) except -1:
         cdef Stage stage = fields | {
-            "core": CORES.index(fields["core"]), "activation": ACTIVATIONS.index(fields["activation"]), "ramps": 0
+            "core": CORES.index(fields["core"]), "activation": ACTIVATIONS.index(fields["activation"]), "table": 0
         }
         cdef Index weights = stage.outputs * (stage.inputs if stage.core == DENSE else 1)
         cdef bint valid = stage.inputs == self.outputs and min(stage.inputs, stage.outputs) > 0
         if stage.core == PIECEWISE:
-            ramps = fields["ramps"].copy()
+            ramps = fields["table"].copy()
             self.tables.append(ramps)
-            stage.ramps = <size_t>buffer_of(ramps, REAL_TYPE, 3 * stage.outputs)
+            stage.table = <size_t>buffer_of(ramps, REAL_TYPE, 3 * stage.outputs)
             valid &= ramps.shape == (3, stage.outputs) and 0 <= ramps[0].min() <= ramps[0].max() < stage.inputs
+        elif stage.core == BATCH_NORM:
+            self.tables.append(fields["table"])
+            stage.table = <size_t>buffer_of(fields["table"], REAL_TYPE, 2 * stage.outputs)
+            self.forward_only = True
         if stage.core != DENSE:
             valid &= (stage.core == PIECEWISE or stage.outputs == stage.inputs) and not (self.sparse and s == 1)
         if stage.core != NO_CORE:
@@ -97,11 +101,11 @@ cdef class Model:
         self.stages[s], self.outputs = stage, stage.outputs
         return 0
 
-    cdef Scratch borrow(self, Net* net):
+    cdef Scratch borrow(self, Net* net, const Data* data):
         cdef Scratch scratch = self.spare.pop() if self.spare else Scratch(self.last + 1)
         net.stages, net.places, net.last, net.taps = self.stages, scratch.places, self.last, NULL
         net.parameters, net.input_major = <const real*>cnp.PyArray_DATA(self.parameters), self.input_major
-        net.bfloat16 = HAS_PAIRS and self.bfloat16
+        net.bfloat16, net.zeros_in_inputs = HAS_PAIRS and self.bfloat16, has_many_zeros(data)
         return scratch
 
     cdef double row_work(self, const Data* data, Index rows) except -1:
@@ -124,7 +128,7 @@ cdef class Model:
         cdef double chunk_work = self.row_work(&job.data, rows) * rows, work
         cdef int threads = threads_for(chunk_work * job.data.count / rows, self.threads)
         cdef Index stint = threads * max(1, <Index>(tuning.slice_work / chunk_work))
-        cdef Scratch scratch = self.borrow(&job.net)
+        cdef Scratch scratch = self.borrow(&job.net, &job.data)
         cdef int s
         if taps is not None:
             job.net.taps = scratch.taps
@@ -135,7 +139,7 @@ cdef class Model:
             and chunk_work * total >= <double>tuning.shared_work * threads * self.last
         )
         job.chunk_rows = CHUNK_ROWS
-        if total < threads and job.head != LOSS and halves_serve(job.data.count, self.size):
+        if total < threads and halves_serve(job.data.count, self.size):
             job.chunk_rows, job.shared, chunk_work = CHUNK_ROWS // 2, False, chunk_work / 2
             total = ceil_div(job.data.count, job.chunk_rows)
         if not job.shared:
@@ -166,18 +170,19 @@ cdef class Model:
         if not describe_inputs(x, self.inputs, &job.data) or self.sparse != (job.data.sparse.starts != NULL):
             return None
         cdef int lone = not self.sparse and cnp.PyArray_NDIM(<cnp.ndarray>x) == 1
-        if (lone and self.inputs == 1) or not SCORES <= head <= CLASSES:
+        if (lone and self.inputs == 1) or not SCORES <= head < LOSS:
             return None
-        shape[0], shape[1] = job.data.count, self.outputs
+        shape[0], shape[1] = job.data.count, head_columns(<Head>head, self.outputs)
+        cdef int axes = 2 - lone - (shape[1] == 1 and VALUES <= head <= TOP_CLASS)
         cdef cnp.ndarray result = cnp.PyArray_SimpleNew(
-            2 - lone - (head == CLASSES), &shape[lone], cnp.NPY_INT64 if head == CLASSES else REAL_TYPE
+            axes, &shape[lone], cnp.NPY_INT64 if head in (LABELS, TOP_CLASS) else REAL_TYPE
         )
         job.head, job.checked, job.result = <Head>head, checked, cnp.PyArray_DATA(result)
         job.net.dropping, job.step = step is not None, step or 0
         self.run_forward(&job)
         if job.faults:
             return None
-        return result[()] if lone and head == CLASSES else result
+        return result if axes else result[()]
 
     def stage_outputs(self, x):
         """Each stage's output for a 2-D float array. Returns None where `predict` would."""
@@ -195,13 +200,13 @@ cdef class Model:
         self.run_forward(&job, outputs)
         return None if job.faults else outputs
 
-    def chunk_losses(self, tuple examples, tuple loss):
+    def loss_sums(self, tuple examples, tuple loss):
         """The weighted sums of the losses of runs of rows."""
         cdef Prediction job
         describe_loss(loss, self.outputs, &job.loss)
         describe_examples(examples, self.inputs, job.loss.targets, &job.data)
-        cdef cnp.npy_intp chunks = ceil_div(job.data.count, CHUNK_ROWS)
-        cdef cnp.ndarray result = cnp.PyArray_SimpleNew(1, &chunks, cnp.NPY_FLOAT64)
+        cdef cnp.npy_intp runs = ceil_div(job.data.count, SCORE_ROWS)
+        cdef cnp.ndarray result = cnp.PyArray_ZEROS(1, &runs, cnp.NPY_FLOAT64, 0)
         job.head, job.checked, job.result = LOSS, False, cnp.PyArray_DATA(result)
         job.net.dropping, job.step = False, 0
         self.run_forward(&job)
@@ -213,9 +218,9 @@ cdef class Model:
         describe_loss(loss, self.outputs, &job.loss)
         describe_examples(examples, self.inputs, job.loss.targets, &job.data)
         job.size, job.batch = self.size, min(batch, job.data.count)
-        if job.batch < 1 or len(learns) != self.last or (self.sparse and not self.input_major):
+        if job.batch < 1 or len(learns) != self.last or self.forward_only or (self.sparse and not self.input_major):
             raise ValueError("the kernels were given no rows, or a model that cannot learn from them")
-        cdef Scratch scratch = self.borrow(&job.net)
+        cdef Scratch scratch = self.borrow(&job.net, &job.data)
         job.net.dropping, job.first_step, job.net.lowest = step is not None, step or 0, self.last + 1
         cdef int s
         for s in range(self.last, 0, -1):
@@ -230,8 +235,7 @@ cdef class Model:
         plan_rounds(job, row_work)
         job.cut = cut_pieces(&job.net, job.piece_rows, NULL)
         cdef double work = row_work * job.round_rows + job.updating * <double>UPDATE_WORK * job.cut.parameters / LANES
-        cdef int threads = min(threads_for(work, self.threads), job.slabs or MAX_THREADS)
-        give_each_thread_a_slab(job, threads)
+        cdef int threads = fit_to_team(job, threads_for(work, self.threads), work)
         self.furnish(job, scratch, threads, gradient)
         job.slice_rows = <Index>(job.round_rows * (tuning.slice_work / 64.0 / work))
         work *= ceil_div(job.data.count, job.round_rows)
@@ -254,12 +258,15 @@ cdef class Model:
         cdef Index used = 0
         cdef bint own_gradient = not applies_at_once(job) and (gradient == NULL or job.slabs > 1)
         lay_out_backward(&job.net, min(job.round_rows, <Index>CHUNK_ROWS), job.loss.targets)
+        if job.net.last == 1 and skips_top(job):
+            job.net.places[0].wants_panel = False
         job.gradient_jump = padded(self.size + LINE)
         cdef Index space = claim(&used, job.net.space * (threads if job.slabs else sum_count(job)))
         cdef Index gradients = claim(&used, own_gradient * max(job.slabs, 1) * job.gradient_jump)
         cdef Index copies = claim(&used, (job.updating and job.slabs > 0) * (threads - 1) * job.gradient_jump)
         cdef Index piece_space = claim(&used, threads * round_up(job.cut.largest, LINE))
         cdef Index sums = claim(&used, doubles(sum_count(job) * SLOT))
+        cdef Index weight_sums = claim(&used, doubles(MAX_SLABS))
         cdef Index penalties = claim(&used, doubles(job.cut.count))
         cdef Index squares = claim(&used, doubles(job.cut.count))
         cdef Index pieces = claim(&used, ceil_div(job.cut.count * sizeof(Piece), sizeof(real)))
@@ -267,7 +274,7 @@ cdef class Model:
         job.space, job.copies, job.piece_space = room + space, room + copies, room + piece_space
         job.gradients = room + gradients if own_gradient else gradient
         job.sums, job.penalties = <double*>(room + sums), <double*>(room + penalties)
-        job.squares = <double*>(room + squares)
+        job.squares, job.weight_sums = <double*>(room + squares), <double*>(room + weight_sums)
         memset(job.sums, 0, sum_count(job) * SLOT * sizeof(double))
         job.cut = cut_pieces(&job.net, job.piece_rows, <Piece*>(room + pieces))
         return 0

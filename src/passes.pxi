@@ -37,13 +37,17 @@ cdef inline Span my_share(const Crew* crew, Index total) noexcept nogil:
     return share(total, crew.part, crew.parts, LANES)
 
 
+cdef inline Span my_rows(const Crew* crew, const Chunk* chunk) noexcept nogil:
+    return share(chunk.rows, crew.part, crew.parts, SCORE_ROWS)
+
+
 ctypedef void (*RowPass)(const Net* net, int s, const Chunk* chunk, Span rows) noexcept nogil
 
 
 cdef void by_rows(RowPass work, const Net* net, int s, const Crew* crew) noexcept nogil:
     cdef Index c
     for c in range(crew.count):
-        work(net, s, &crew.chunks[c], my_share(crew, crew.chunks[c].rows))
+        work(net, s, &crew.chunks[c], my_rows(crew, &crew.chunks[c]))
     meet(crew)
 
 
@@ -62,7 +66,9 @@ cdef bint read_inputs(const Net* net, const Data* data, const Chunk* chunk, Span
     cdef const Place* place = &net.places[0]
     cdef real* rows = chunk.space + place.rows
     cdef Index width = units.stop - units.start
-    if goes_thin(net, 1, chunk):
+    if not (place.wants_panel or place.wants_rows):
+        return True
+    if goes_thin(net, 1, chunk) or not place.wants_panel:
         copy_rows(&data.x, data, chunk, rows, place.row_stride, units)
         return not checked or all_finite(rows + units.start, place.row_stride, chunk.rows, width)
     read_panel(&data.x, data, chunk, place, place.output, units, place.wants_rows)
@@ -114,6 +120,8 @@ cdef void forward_stage(const Net* net, int s, const Data* data, const Chunk* ch
     elif stage.core == DENSE:
         dense_forward(net, s, chunk, units, finish)
         activation = left_to_do
+    elif stage.core == BATCH_NORM:
+        running_norm_forward(net, s, chunk, units)
     elif stage.core == NO_CORE:
         copy_panel(chunk, net.places[s - 1].output, place.output, units)
 

@@ -2,7 +2,7 @@
 
 cdef inline const real* ramp_row(const Stage* stage, int row) noexcept nogil:
     """For each output: its input (row 0), where its ramp starts (1), and the ramp's slope (2)."""
-    return <const real*>stage.ramps + row * stage.outputs
+    return <const real*>stage.table + row * stage.outputs
 
 
 cdef void piecewise_forward(const Net* net, int s, const Chunk* chunk, Span rows) noexcept nogil:

@@ -1,18 +1,11 @@
-# The forward pass over many rows, ending in scores, probabilities, classes or a loss.
-
-cdef enum Head:
-    SCORES
-    FINITE_SCORES
-    PROBABILITIES  # softmax
-    CLASSES  # the index of the top score
-    LOSS
+# The forward pass over many rows, ending in a head or a loss.
 
 cdef struct Prediction:
     Net net
     Data data
     Loss loss
     Head head
-    void* result  # a row for each row, or for LOSS a double for each chunk
+    void* result  # a row for each row, or for LOSS a sum for each SCORE_ROWS rows
     real* space
     Index chunk_rows
     Span chunks  # to do in this call
@@ -24,47 +17,14 @@ cdef struct Prediction:
     int64_t taken
 
 
-cdef void softmax(real* scores, Index outputs, Index stride) noexcept nogil:
-    cdef vec top = largest(scores, outputs, stride), total = zero(), value
-    cdef Index unit
-    for unit in range(outputs):
-        value = exp_negative(load(scores + unit * stride) - top)
-        total += value
-        store(scores + unit * stride, value)
-    total = one() / total
-    for unit in range(outputs):
-        store(scores + unit * stride, load(scores + unit * stride) * total)
-
-
-cdef void top_classes(const real* scores, Index outputs, Index stride, int64_t* classes, Index rows) noexcept nogil:
-    cdef vec top = load(scores), best = zero(), value
-    cdef real indices[LANES]
-    cdef Index unit, row
-    for unit in range(1, outputs):
-        value = load(scores + unit * stride)
-        best = if_less(top, value, splat(unit), best)
-        top = at_least(top, value)
-    store(indices, best)
-    for row in range(min(rows, <Index>LANES)):
-        classes[row] = <int64_t>indices[row]
-
-
-cdef bint finish_chunk(const Prediction* job, const Chunk* chunk) noexcept nogil:
-    cdef Index outputs = job.net.stages[job.net.last].outputs, panel = job.net.places[job.net.last].output, row = 0
-    cdef real* scores = chunk.space + panel
-    if job.head == LOSS:
-        (<double*>job.result)[chunk.first // CHUNK_ROWS] = score_chunk(&job.net, &job.loss, &job.data, chunk, 1)
-        return True
-    if job.head != SCORES and not all_finite(scores, chunk.stride, outputs, chunk.rows):
-        return False
-    while row < chunk.rows:
-        if job.head == PROBABILITIES:
-            softmax(scores + row, outputs, chunk.stride)
-        elif job.head == CLASSES:
-            top_classes(scores + row, outputs, chunk.stride, <int64_t*>job.result + chunk.first + row, chunk.rows - row)
-        row += LANES
-    if job.head != CLASSES:
-        to_rows(chunk, panel, <real*>job.result + chunk.first * outputs, outputs, Span(0, outputs))
+cdef bint finish_rows(const Prediction* job, const Chunk* whole, Span rows) noexcept nogil:
+    cdef int last = job.net.last
+    cdef Chunk part = Chunk(
+        whole.space + rows.start, whole.first + rows.start, rows.stop - rows.start, whole.stride, 0, 0
+    )
+    if job.head != LOSS:
+        return write_head(job.head, &part, job.net.places[last].output, job.net.stages[last].outputs, job.result)
+    score_rows(&job.net, &job.loss, &job.data, whole, rows, 1, <double*>job.result + whole.first // SCORE_ROWS)
     return True
 
 
@@ -82,10 +42,13 @@ cdef inline Chunk chunk_number(const Prediction* job, Index number, Index worksp
 
 cdef void predict_crew(Prediction* job, const Crew* crew) noexcept nogil:
     cdef bint finite = forward(&job.net, job.net.last, &job.data, crew, job.checked)
-    cdef Span mine = share(crew.count, crew.part, crew.parts, 1)
     cdef Index c
-    for c in range(mine.start, mine.stop):
-        finite &= finish_chunk(job, &crew.chunks[c])
+    if job.head == LOSS:
+        for c in range(crew.count):
+            read_targets(&job.net, &job.loss, &job.data, &crew.chunks[c], my_share(crew, job.loss.targets))
+        meet(crew)
+    for c in range(crew.count):
+        finite &= finish_rows(job, &crew.chunks[c], my_rows(crew, &crew.chunks[c]))
     if not finite:
         atomic_add(&job.faults, 1)
 

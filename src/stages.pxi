@@ -10,6 +10,7 @@ cdef enum Core:
     DENSE
     LAYER_NORM
     PIECEWISE
+    BATCH_NORM  # in a forward pass alone
     SPARSE  # a dense layer on sparse rows
 
 cdef enum:
@@ -22,7 +23,7 @@ cdef struct Stage:
     Index inputs, outputs
     Index weight, bias  # offsets into the parameters
     double epsilon
-    size_t ramps  # the address of a piecewise core's table
+    size_t table  # the address of a piecewise core's ramps, or of a batch norm's running means and variances
     int activation
     double activation_setting
     double drop_rate
@@ -52,6 +53,7 @@ cdef struct Net:
     bint input_major  # whether a sparse core's weight is held as (inputs, outputs)
     bint dropping
     bint bfloat16
+    bint zeros_in_inputs  # enough to skip
     real** taps  # for each stage, a matrix that gets its output; or NULL
     Index space  # values in a chunk's workspace
     Index spare  # offset of room for the targets' panel, or for a product that comes as rows
@@ -75,8 +77,9 @@ cdef inline bint has_gains(const Stage* stage) noexcept nogil:
     return stage.core in (LAYER_NORM, PIECEWISE)
 
 
-cdef inline bint gains_by_skipping(const Stage* source, Index columns, Index rows) noexcept nogil:
-    return source.activation == RELU and ceil_div(columns, LANES) >= tuning.skip_vectors and rows >= tuning.skip_rows
+cdef inline bint gains_by_skipping(const Net* net, int source, Index columns, Index rows) noexcept nogil:
+    cdef bint zeros = net.stages[source].activation == RELU if source else net.zeros_in_inputs
+    return zeros and ceil_div(columns, LANES) >= tuning.skip_vectors and rows >= tuning.skip_rows
 
 
 cdef void choose_products(Net* net, Index rows) noexcept nogil:
@@ -95,8 +98,8 @@ cdef void choose_products(Net* net, Index rows) noexcept nogil:
         elif dense and rows > STRIP_COLUMNS and stage.inputs * stage.outputs >= tuning.gather_weights:
             place.backward_packing = GATHERED
         reused = dense and stage.inputs * stage.outputs >= reuse * (stage.inputs + stage.outputs)
-        place.skips_inputs = reused and gains_by_skipping(stage - 1, stage.outputs, rows)
-        place.skips_in_gradient = dense and gains_by_skipping(stage, stage.inputs, rows)
+        place.skips_inputs = reused and gains_by_skipping(net, s - 1, stage.outputs, rows)
+        place.skips_in_gradient = dense and gains_by_skipping(net, s, stage.inputs, rows)
         place.skips_deltas = reused and s > net.lowest and place.skips_in_gradient
 
 
@@ -113,7 +116,7 @@ cdef void lay_out_forward(Net* net, Index rows, Index targets) noexcept nogil:
     cdef Index matrices[2]
     cdef Index stride = round_up(rows, LANES), width
     cdef int s
-    widest[0] = widest[1] = net.space = 0
+    widest[0], widest[1], net.space = 2, 2, 0  # a head may turn one score into two
     for s in range(net.stages[1].core == SPARSE, net.last + 1):
         widest[s % 2] = max(widest[s % 2], net.stages[s].outputs)
     for s in range(2):

@@ -27,7 +27,6 @@ cdef struct Training:
     Index batch, round_rows
     Index piece_rows  # whose inputs should stay in cache from piece to piece
     Index slabs  # 0 for shared rounds
-    bint slabs_are_chunks
     Cut cut
     double scale  # turns the sum over the batch into its loss
     int64_t first_step  # the network's count of steps, for dropout
@@ -43,6 +42,7 @@ cdef struct Training:
     real* copies  # of the parameters, for each thread but the first, as far apart
     real* piece_space  # for each thread
     double* sums  # of the losses of each chunk or slab
+    double* weight_sums  # of runs of a long batch
     double* penalties  # of each piece
     double* squares  # of each piece's gradient
     Index cursor  # the next row
@@ -70,30 +70,45 @@ cdef inline Position position_at(const Training* job, Index cursor) noexcept nog
     )
 
 
-cdef double batch_scale(const Training* job, const Position* now) noexcept nogil:
+cdef double batch_scale(const Training* job, const Position* now, Member* member) noexcept nogil:
+    cdef Index runs = min(ceil_div(now.batch_rows, tuning.round_rows), <Index>MAX_SLABS), run
+    cdef Span mine = share(runs, member.rank, member.size, 1)
     cdef double total = 0
-    cdef Index position
     if job.loss.code == GIVEN:
         return 1
     if not job.rule.sklearn or job.data.weights == NULL:
         return 1.0 / now.batch_rows
-    for position in range(now.rows.first, now.rows.first + now.batch_rows):
-        total += job.data.weights[source_row(&job.data, position)]
+    if runs == 1:
+        total = total_weight(&job.data, now.rows.first, Span(0, now.batch_rows))
+    else:
+        for run in range(mine.start, mine.stop):
+            job.weight_sums[run] = total_weight(&job.data, now.rows.first, share(now.batch_rows, run, runs, 1))
+        barrier(member)
+        for run in range(runs):
+            total += job.weight_sums[run]
     return 1 / total if total > 0 else 0
+
+
+cdef inline bint skips_top(const Training* job) noexcept nogil:
+    """With the gradient at its output given, a dense layer has no use for the output itself."""
+    cdef int last = job.net.last
+    return job.loss.code == GIVEN and job.net.stages[last].core == DENSE and job.net.places[last].gate == KEEP
 
 
 cdef void both_passes(Training* job, const Crew* crew, double* sums) noexcept nogil:
     """Leave the crew's deltas ready, and add each chunk's loss to its slot of `sums`."""
     cdef const Net* net = &job.net
-    cdef const Stage* top = &net.stages[net.last]
-    # A dense layer's gradients do not depend on its own output.
-    cdef bint skip_top = job.loss.code == GIVEN and top.core == DENSE and net.places[net.last].gate == KEEP
-    cdef Span mine = share(crew.count, crew.part, crew.parts, 1), units
+    cdef Span units
     cdef const Chunk* chunk
     cdef Index c, inputs = net.stages[0].outputs
-    forward(net, net.last - skip_top, &job.data, crew, False)
-    for c in range(mine.start, mine.stop):
-        sums[c * SLOT] += score_chunk(net, &job.loss, &job.data, &crew.chunks[c], job.scale)
+    forward(net, net.last - skips_top(job), &job.data, crew, False)
+    for c in range(crew.count):
+        read_targets(net, &job.loss, &job.data, &crew.chunks[c], my_share(crew, job.loss.targets))
+    if job.loss.code != GIVEN:
+        meet(crew)
+        for c in range(crew.count):
+            chunk = &crew.chunks[c]
+            score_rows(net, &job.loss, &job.data, chunk, my_rows(crew, chunk), job.scale, sums + c * SLOT)
     backward(net, crew)
     if job.input_gradient != NULL:
         units = my_share(crew, inputs)
@@ -103,7 +118,8 @@ cdef void both_passes(Training* job, const Crew* crew, double* sums) noexcept no
 
 
 cdef void slab_gradient(Training* job, const Position* now, Index slab, int rank) noexcept nogil:
-    cdef Index filled = ceil_div(now.rows.rows, CHUNK_ROWS) if job.slabs_are_chunks else job.slabs
+    cdef bint slabs_are_chunks = job.slabs == ceil_div(job.batch, CHUNK_ROWS)
+    cdef Index filled = ceil_div(now.rows.rows, CHUNK_ROWS) if slabs_are_chunks else job.slabs
     cdef Span rows = share(now.rows.rows, slab, filled, LANES) if slab < filled else Span(0, 0)
     cdef Index total = rows.stop - rows.start, count = ceil_div(total, CHUNK_ROWS), c, following
     cdef real* gradient = job.gradients + slab * job.gradient_jump
@@ -209,17 +225,16 @@ cdef void collect_updates(const Training* job, Span mine, Index slab) noexcept n
             collect_piece(&job.cut.pieces[i], job.gradients + slab * job.gradient_jump, job.rule.parameters)
 
 
-cdef inline double drain(double* values, Index count, Index step) noexcept nogil:
-    cdef double total = 0
-    cdef Index i
-    for i in range(count):
-        total += values[i * step]
-        values[i * step] = 0
-    return total
-
-
 cdef inline Index sum_count(const Training* job) noexcept nogil:
     return job.slabs or ceil_div(job.round_rows, CHUNK_ROWS)
+
+
+cdef double collect_loss(const Training* job) noexcept nogil:
+    cdef double total = 0
+    cdef Index slot
+    for slot in range(sum_count(job)):
+        total += drain(job.sums + slot * SLOT, CHUNK_SUMS)
+    return total * job.scale
 
 
 cdef inline bint applies_at_once(const Training* job) noexcept nogil:
@@ -248,7 +263,7 @@ cdef void train_share(void* pointer, Member* member) noexcept nogil:
         now = position_at(job, cursor)
         cursor += now.rows.rows
         if now.opens:
-            job.scale = batch_scale(job, &now)
+            job.scale = batch_scale(job, &now, member)
         if job.updating and now.closes:
             stride = stride_at(
                 &job.rule, job.rates[now.step], job.first_count + now.step + 1, job.scale if job.rule.sklearn else 1
@@ -263,7 +278,7 @@ cdef void train_share(void* pointer, Member* member) noexcept nogil:
             close_batch(job, member, mine, stride)
         if leader:
             if now.closes:
-                job.losses[now.step] = drain(job.sums, sum_count(job), SLOT) * job.scale
+                job.losses[now.step] = collect_loss(job)
                 pause = not math.isfinite(job.losses[now.step])
             if member.size > 1 or cursor >= next_look:
                 pause, next_look = pause or nanoseconds() > deadline, cursor + job.slice_rows
@@ -274,7 +289,7 @@ cdef void train_share(void* pointer, Member* member) noexcept nogil:
         if copying and now.closes:
             collect_updates(job, mine, slabs.start)
         if leader and now.closes and penalised:
-            job.step_penalties[now.step] = drain(job.penalties, job.cut.count, 1)
+            job.step_penalties[now.step] = drain(job.penalties, job.cut.count)
     if leader:
         shared.cursor, shared.scale = cursor, job.scale
         shared.diverged = now.closes and not math.isfinite(job.losses[now.step])
@@ -297,10 +312,15 @@ cdef void plan_rounds(Training* job, double row_work) noexcept nogil:
     job.round_rows = min(job.batch, job.slabs * tuning.round_rows)
 
 
-cdef void give_each_thread_a_slab(Training* job, int threads) noexcept nogil:
-    """Slabs of one chunk give the bits of a shared round, so this choice may follow the threads."""
-    cdef bint suited = job.updating and not job.slabs and job.net.stages[1].core != SPARSE
+cdef int fit_to_team(Training* job, int threads, double work) noexcept nogil:
+    """Return the threads to use. Slabs of one chunk give the bits of a shared round, so either may serve."""
     cdef Index chunks = ceil_div(job.batch, CHUNK_ROWS)
-    if suited and job.batch <= job.round_rows and threads > 1 and chunks % threads == 0:
+    cdef bint either = job.updating and job.batch <= tuning.round_rows and job.net.stages[1].core != SPARSE
+    cdef int sharing = <int>min(<double>threads, work / (tuning.shared_work * 3 * job.net.last + 1))
+    if either and job.slabs == chunks and sharing >= 4 * chunks:
+        job.slabs = 0
+        return sharing
+    if either and not job.slabs and threads > 1 and chunks % threads == 0:
         if job.size * (chunks // threads) <= tuning.chunk_slab_parameters:
-            job.slabs, job.slabs_are_chunks = chunks, True
+            job.slabs = chunks
+    return <int>min(threads, job.slabs or threads)

@@ -41,25 +41,27 @@ cdef struct Load:
     int crowded_size, strikes
 
 cdef Load machine_load
-cdef int cpu_budget = 0  # not known until some work wants a second thread
+cdef int cpu_budget = 0, core_count  # not known until some work wants a second thread
 cdef object find_cpu_budget = None
 
 
 def set_cpu_budget(function):
-    """Name the function that tells how many threads this process may use. It is called once."""
+    """Name the function that tells how many threads this process may use, and on how many cores. It is called once."""
     global cpu_budget, find_cpu_budget
     cpu_budget, find_cpu_budget = 0, function
 
 
 cpdef int thread_limit(int requested) except 0:
     """The most threads that a call may use. `requested` is the user's wish, or 0."""
-    global cpu_budget
+    global cpu_budget, core_count
     if cpu_budget == 0:
-        cpu_budget = find_cpu_budget()
+        cpu_budget, core_count = find_cpu_budget()
     cdef int allowed = min(omp_get_max_threads(), cpu_budget)
     # A wish may exceed the cores, but not a limit that somebody set.
     if requested and (requested < allowed or allowed >= omp_get_num_procs()):
         allowed = requested
+    elif not requested:
+        allowed = min(allowed, core_count)
     return min(allowed, omp_get_thread_limit(), <int>MAX_THREADS)
 
 
@@ -146,3 +148,11 @@ cdef void run_team(Work work, void* job, int size, double slots) noexcept nogil:
     machine_load.last_call = start + elapsed
     if size > 1:
         note_idle_time(size, elapsed - least, elapsed, start + elapsed)
+
+
+cdef int run_on_values(Work work, void* job, double operations, int requested) except -1:
+    """Run a pass of so many operations on single values, without the GIL."""
+    cdef int size = threads_for(operations / LANES, requested)
+    with nogil:
+        run_team(work, job, size, operations / LANES)
+    return 0

@@ -56,9 +56,10 @@ cdef inline void tile(
     cdef vec factor
     # Locals, since vector stores could alias the fields.
     cdef Index a_row = p.a_row, a_step = p.a_step, b_step = p.b_step, c_row = p.c_row
-    cdef Index ahead_step = p.ahead_step, _k
+    cdef Index ahead_step = p.ahead_step
     cdef const real* a = opaque(p.a + row * a_row)
     cdef const real* b = p.b + column
+    cdef const real* end = b + p.depth * b_step
     cdef const real* ahead = a + p.ahead
     cdef const real* bias = NO_BIAS
     cdef const real* line
@@ -72,7 +73,7 @@ cdef inline void tile(
         for j in range(width):
             sums[i][j] = factor
 
-    for _k in range(p.depth):
+    while b != end:
         prefetch(ahead)
         for j in range(width):
             loaded[j] = load(b + j * LANES)

@@ -76,14 +76,14 @@ cdef inline Index round_up(Index a, Index multiple) noexcept nogil:
 
 
 cdef inline Span share(Index total, Index part, Index parts, Index multiple) noexcept nogil:
-    """One of `parts` nearly equal spans of `total`, cut at multiples of `multiple`."""
+    """One of `parts` nearly equal spans of `total`, cut at multiples of `multiple`.
+
+    Later spans get the spare blocks, since the last block may be short.
+    """
     cdef Index blocks = ceil_div(total, multiple)
     if parts == 1:
         return Span(0, total)
-    return Span(
-        min(total, ceil_div(blocks * part, parts) * multiple),
-        min(total, ceil_div(blocks * (part + 1), parts) * multiple),
-    )
+    return Span(blocks * part // parts * multiple, min(total, blocks * (part + 1) // parts * multiple))
 
 
 cdef inline real* moved(real* optional, Index offset) noexcept nogil:
@@ -158,11 +158,25 @@ cdef inline double sum_lanes(vec v) noexcept nogil:
     return values[0]
 
 
+cdef inline double drain(double* values, Index count) noexcept nogil:
+    """Add them up in order, and leave zeros."""
+    cdef double total = 0
+    cdef Index i
+    for i in range(count):
+        total += values[i]
+        values[i] = 0
+    return total
+
+
 cdef real* reals(cnp.ndarray array, Index size) except? NULL:
     """The data of a contiguous array of at least `size` values, or NULL for None."""
     if array is None:
         return NULL
     return <real*>buffer_of(array, REAL_TYPE, size)
+
+
+cdef cnp.ndarray like(cnp.ndarray array):
+    return cnp.PyArray_SimpleNew(cnp.PyArray_NDIM(array), cnp.PyArray_DIMS(array), REAL_TYPE)
 
 
 cdef void* buffer_of(cnp.ndarray array, int kind, Index size) except NULL:

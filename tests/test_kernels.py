@@ -106,7 +106,7 @@ def test_products_that_skip_zeros_are_exact_on_small_integers(dtype, rng, shift)
         np.testing.assert_array_equal(*(net.input_gradient(x, 1) for net in nets))
 
 
-@pytest.mark.parametrize("width", [1, 15, 16, 37])
+@pytest.mark.parametrize("width", [1, 15, 16, 37, 150])
 def test_batch_norm_matches_the_reference(dtype, rng, width):
     x, dy = (fenced(rng.normal(3, 2, (21, width)).astype(dtype), True) for _ in range(2))
     weight, results = rng.normal(size=width), []
@@ -199,7 +199,70 @@ def test_losses_match_the_reference(dtype, rng, name):
         *(net.loss_and_gradient(x, y, sample_weight=weights) for net in (fast, plain)), strict=True
     ):
         assert_close(found, expected, dtype)
-    assert_close(fast.predict(x), plain.predict(x), dtype)
+
+
+@pytest.mark.usefixtures("plan")
+@pytest.mark.parametrize(
+    ("name", "outputs"), [*((name, 6) for name in LOSSES), ("binary", 1), ("mse", 1), ("gaussian", 2)]
+)
+def test_predictions_match_the_reference_in_value_shape_and_type(dtype, rng, name, outputs):
+    fast, plain = pair(lambda nn: [nn.Dense(4, outputs)], LOSSES[name], dtype, n_threads=3)
+    calls = ["predict", "predict_proba"] if fast.loss.classifies else ["predict"]
+    for call, shape in itertools.product(calls, [(4,), (0, 4), (1, 4), (50, 4), (75, 4)]):
+        x = rng.integers(-3, 4, shape) if shape == (1, 4) else rng.normal(size=shape)
+        found, expected = getattr(fast, call)(x), getattr(plain, call)(x)
+        assert (type(found), found.shape, found.dtype) == (type(expected), expected.shape, expected.dtype)
+        np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-5)
+
+
+@pytest.mark.usefixtures("plan")
+@pytest.mark.parametrize("rows", [1, 40, 70])
+def test_running_statistics_are_read_at_each_call(dtype, rng, rows):
+    def layers(nn):
+        return [nn.BatchNorm(9), nn.Dense(9, 37), nn.BatchNorm(37), nn.ReLU(), nn.Dense(37, 70), nn.BatchNorm(70)]
+
+    nets, x = pair(layers, "mse", dtype, n_threads=2), rng.normal(size=(rows, 9))
+    for _ in range(2):
+        for twins in zip(*(net.layers for net in nets), strict=True):
+            for name, array in twins[0].buffers.items():
+                twins[1].buffers[name] = array[:] = rng.random(array.shape) + 0.5
+                twins[0].weight = twins[1].weight = rng.normal(size=array.shape)
+        assert_close(*(net.forward(x) for net in nets), dtype)
+        assert_close(*(np.hstack(net.activations(x)) for net in nets), dtype)
+
+
+@pytest.mark.usefixtures("plan")
+@pytest.mark.parametrize("rows", [24, 64, 150])
+def test_inputs_with_many_zeros_are_exact_on_small_integers(dtype, rng, rows):
+    nets = pair(lambda nn: [nn.Dense(150, 130), nn.ReLU(), nn.Dense(130, 2)], "mse", dtype, n_threads=2)
+    parameters = rng.integers(-1, 2, nets[0].n_parameters)
+    for net in nets:
+        net.set_parameters(parameters)
+    x = fenced(rng.choice([0, 1, -2], (rows, 150), p=[0.8, 0.1, 0.1]).astype(dtype), True)
+    np.testing.assert_array_equal(*(net.forward(x) for net in nets))
+    np.testing.assert_array_equal(*(net.input_gradient(x, 0) for net in nets))
+    x = x[: 1 << rows.bit_length() - 1]  # so that a mean is exact
+    y = nets[1].forward(x) + rng.integers(-1, 2, (len(x), 2))
+    np.testing.assert_array_equal(*(net.loss_and_gradient(x, y)[1] for net in nets))
+    x[-1, -1] = np.nan
+    with pytest.raises(ValueError, match="149] is nan"):
+        nets[0].forward(x)
+
+
+@pytest.mark.parametrize("batch", [60, 128, 1500])
+def test_a_large_team_gives_the_same_bits(dtype, rng, batch):
+    x, y, weights = rng.normal(size=(1700, 30)), rng.integers(40, size=1700), rng.random(1700)
+
+    def train(nn, threads):
+        net = nn.Network.from_sizes([30, 100, 40], "tanh", "cross_entropy", dtype=dtype, seed=0, n_threads=threads)
+        optimizer = OPTIMIZERS["momentum"](l2=0.1, convention="sklearn")
+        history = net.fit(x, y, optimizer=optimizer, epochs=1, batch_size=batch, sample_weight=weights)
+        return np.concatenate([net.get_parameters(), history.loss, net.predict_proba(x[:50]).ravel()])
+
+    with tuned(dtype, **PLANS["default"] | {"adaptive": False, "thread_work": 1, "shared_work": 1}):
+        serial = train(mlp_fast, 1)
+        np.testing.assert_array_equal(train(mlp_fast, 16), serial)
+    assert_close(serial, train(reference, 1), dtype, slack=10)
 
 
 @pytest.mark.parametrize("name", ACTIVATIONS)

@@ -64,12 +64,14 @@ def test_a_first_import_in_a_child_survives_the_parents_openmp():
         ("work(n_threads=2)", {"OMP_THREAD_LIMIT": "1"}, 0),
         ("(threadpoolctl.threadpool_limits(1), work())", {}, 0),
         ("(setattr(mlp_fast.cpus, 'quota', lambda: 1.0), work())", {}, 0),
+        ("(setattr(mlp_fast.cpus, 'cores', lambda: 1), work())", {}, 0),
+        ("(setattr(mlp_fast.cpus, 'cores', lambda: 1), work(n_threads=2))", {}, 1),
         ("mlp_fast.Network.from_sizes([16, 32, 2]).fit(np.ones((9999, 16)), np.ones((9999, 2)), batch_size=32)", {}, 0),
     ],
 )
 def test_limits_on_threads_are_honoured(call, environment, started):
     code = f"""
-        import mlp_fast, threadpoolctl
+        import mlp_fast.cpus, threadpoolctl
         print(new_threads(lambda: {call}))
     """
     assert run_python(WORK + code, **environment) == str(started)
@@ -112,6 +114,14 @@ def test_a_containers_quota_is_read(tmp_path, files, expected):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
     assert cpus.quota(tmp_path) == expected
+
+
+def test_threads_of_one_core_count_once(tmp_path):
+    for cpu, siblings in enumerate(["0,3", "1,4", "2", "0,3", "1,4"]):
+        folder = tmp_path / f"sys/devices/system/cpu/cpu{cpu}/topology"
+        folder.mkdir(parents=True)
+        (folder / "thread_siblings_list").write_text(siblings + "\n")
+    assert cpus.cores(tmp_path) == 3
 
 
 @pytest.mark.parametrize("norm", ["LayerNorm", "BatchNorm"])

@@ -1,1 +1,1 @@
-"""The two ways to run a network: layer by layer, and compiled."""
+"""The ways to run a network, from layer by layer in NumPy to whole epochs in one native call."""

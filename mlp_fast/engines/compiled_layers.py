@@ -65,20 +65,26 @@ class BatchNorm(normalization.BatchNorm):
     __doc__ = normalization.BatchNorm.__doc__
 
     def _forward_by_batch(self, x: Array) -> tuple[Array, Array]:
-        y, statistics = np.empty_like(x), np.empty((3, self.width), x.dtype)
-        native.kernels(x.dtype).batch_norm_forward(x, self._flat[0], self.epsilon, y, statistics)
-        return y, statistics
+        statistics = np.empty((3, self.width), x.dtype)
+        return self._run(x, None, statistics), statistics
 
     def _backward(self, dy: Array) -> Array:
         x, statistics, by_batch = self._kept
-        if not by_batch:
-            return super()._backward(dy)
-        dx = np.empty_like(x)
-        native.kernels(x.dtype).batch_norm_backward(x, dy, self._flat[0], statistics, dx, self._flat[1])
-        return dx
+        return self._run(x, dy, statistics) if by_batch else super()._backward(dy)
+
+    def _run(self, x: Array, dy: Array | None, statistics: Array) -> Array:
+        parameters, gradient, _ = self._flat
+        return native.kernels(x.dtype).batch_norm(x, dy, parameters, self.epsilon, statistics, gradient, self._threads)
 
 
-class Dropout(dropout.Dropout):
+class _Elementwise(BuiltIn):
+    def _multiply(self, left: Array, right: Array) -> Array:
+        if type(self) not in WITH_KERNELS:  # a subclass's slope need only broadcast
+            return super()._multiply(left, right)
+        return native.kernels(left.dtype).multiply_arrays(left, right, self._threads)
+
+
+class Dropout(_Elementwise, dropout.Dropout):
     __doc__ = dropout.Dropout.__doc__
 
     def _mask(self, x: Array) -> Array:
@@ -90,7 +96,7 @@ class Dropout(dropout.Dropout):
         return model.predict(np.ones_like(x), 0, False, self.step)
 
 
-class _Activation(activations.Activation):
+class _Activation(_Elementwise, activations.Activation):
     def __init_subclass__(cls) -> None:
         cls.__doc__ = cls.__doc__ or cls.__bases__[-1].__doc__
 
@@ -141,4 +147,4 @@ WITH_KERNELS: frozenset[type[BuiltIn]] = frozenset(
     {Dense, LayerNorm, BatchNorm, PiecewiseLinear, Dropout, *_Activation.__subclasses__()}
 )
 # Exact types, so that a subclass's override is never skipped.
-FUSABLE = {each for kind in WITH_KERNELS - {BatchNorm} for each in (kind, kind.__bases__[-1])}
+FUSABLE = {each for kind in WITH_KERNELS for each in (kind, kind.__bases__[-1])}

@@ -11,7 +11,7 @@ from ..layers.activations import Activation
 from ..layers.base import Layer, Weighted
 from ..layers.dense import Dense
 from ..layers.dropout import Dropout
-from ..layers.normalization import LayerNorm
+from ..layers.normalization import BatchNorm, LayerNorm
 from ..layers.piecewise import PiecewiseLinear
 
 Stage = dict[str, Any]
@@ -52,7 +52,9 @@ def describe(
         elif isinstance(layer, LayerNorm):
             stages[-1].update(core="layer_norm", epsilon=layer.epsilon)
         elif isinstance(layer, PiecewiseLinear):
-            stages[-1].update(core="piecewise", ramps=layer._ramps)
+            stages[-1].update(core="piecewise", table=layer._ramps)
+        elif isinstance(layer, BatchNorm):
+            stages[-1].update(core="batch_norm", epsilon=layer.epsilon, table=layer._flat[2])
         elif isinstance(layer, Activation):
             stages[-1].update(activation=layer.name, activation_setting=activation_setting(layer))
         elif isinstance(layer, Dropout):

@@ -39,7 +39,7 @@ class Activation(BuiltIn):
         return y
 
     def _backward(self, dy: Array) -> Array:
-        return dy * self._kept
+        return self._multiply(dy, self._kept)
 
     def _initializer(self, first: bool) -> Initializer:
         """What suits the dense layer before this one, which may be the network's `first`."""

@@ -82,8 +82,8 @@ class Layer:
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in _NOT_COPIED}
 
-    def _on_packed(self, values: Array, gradient: Array) -> None:
-        """Learn where this layer's parameters start in the flat vectors."""
+    def _on_packed(self, values: Array, gradient: Array, buffers: Array) -> None:
+        """Learn where this layer's arrays start in the flat vectors."""
 
 
 _NOT_COPIED = {"_in_network", "_kept", "_shape", "_flat", "_model", "_threads", "_bfloat16", "gradients"}
@@ -110,7 +110,7 @@ class BuiltIn(Layer):
         y = self._forward(rows, training)
         y = y[0] if lone else y
         if training:
-            self._shape, self._dtype = y.shape, y.dtype
+            vars(self).update(_shape=y.shape, _dtype=y.dtype)  # quicker than __setattr__
         return y
 
     def backward(self, dy: Any) -> Array:
@@ -131,6 +131,9 @@ class BuiltIn(Layer):
     def _backward(self, dy: Array) -> Array:
         raise NotImplementedError
 
+    def _multiply(self, left: Array, right: Array) -> Array:
+        return left * right
+
     def __setattr__(self, name: str, value: Any) -> None:
         if name in self._fixed and name in vars(self):
             raise AttributeError(f"{type(self).__name__}.{name} cannot be changed: build a new layer")
@@ -143,7 +146,7 @@ class Weighted(BuiltIn):
     inputs: int
     outputs: int
     dtype: np.dtype[Any]
-    _flat: tuple[Array, Array]  # the parameters and their gradient, from this layer's start
+    _flat: tuple[Array, Array, Array]  # the parameters, their gradient and the buffers, from this layer's start
 
     def shapes(self) -> dict[str, tuple[int, ...]]:
         """The shape of each parameter and buffer."""
@@ -193,9 +196,9 @@ class Weighted(BuiltIn):
     def _dtype_for(self, x: Rows) -> DTypeLike:
         return self.weight.dtype
 
-    def _on_packed(self, values: Array, gradient: Array) -> None:
+    def _on_packed(self, values: Array, gradient: Array, buffers: Array) -> None:
         vars(self).pop("_model", None)
-        vars(self).update(_flat=(values, gradient), dtype=values.dtype)
+        vars(self).update(_flat=(values, gradient, buffers), dtype=values.dtype)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -241,6 +244,6 @@ def pack(layers: Sequence[Layer], dtype: DTypeLike) -> Packed:
             for name, array in old.items():
                 new[name] = array
         vars(layer)["gradients"] = views(layer.parameters, gradient, start)
+        layer._on_packed(values[start:], gradient[start:], values[buffer_start:])
         buffer_start += sum(array.size for array in layer.buffers.values())
-        layer._on_packed(values[start:], gradient[start:])
     return Packed(values, values[:size], gradient, offsets)

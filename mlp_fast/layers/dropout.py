@@ -41,10 +41,10 @@ class Dropout(BuiltIn):
             return x
         self._kept = self._mask(x)
         self.step += 1
-        return x * self._kept
+        return self._multiply(x, self._kept)
 
     def _backward(self, dy: Array) -> Array:
-        return dy * self._kept
+        return dy if self._kept is None else self._multiply(dy, self._kept)
 
     def _key(self) -> int:
         if self.seed is None:
@@ -59,7 +59,7 @@ class Dropout(BuiltIn):
 
     def trace(self, x: Any) -> Array:
         y = self.forward(x)
-        self._shape, self._dtype, self._kept = y.shape, y.dtype, 1
+        self._shape, self._dtype, self._kept = y.shape, y.dtype, None
         return y
 
     def __repr__(self) -> str:

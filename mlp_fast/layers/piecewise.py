@@ -33,8 +33,8 @@ class PiecewiseLinear(Weighted):
         self.edges, self.inputs = tuple(checked), settings.whole("the number of inputs", len(checked))
         self.outputs = sum(map(len, checked)) - self.inputs
 
-    def _on_packed(self, values: Array, gradient: Array) -> None:
-        super()._on_packed(values, gradient)
+    def _on_packed(self, values: Array, gradient: Array, buffers: Array) -> None:
+        super()._on_packed(values, gradient, buffers)
         self._sources = np.repeat(np.arange(self.inputs), [len(each) - 1 for each in self.edges])
         starts, ends = (np.concatenate([each[part] for each in self.edges]) for part in (np.s_[:-1], np.s_[1:]))
         self._ramps = np.array([self._sources, starts, 1 / (ends - starts)], self.dtype)

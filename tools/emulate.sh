@@ -1,0 +1,37 @@
+#!/usr/bin/env bash
+# Runs the kernel tests on 64-bit Arm and on an x86 CPU without AVX. Needs Debian, with .venv on Debian's
+# version of Python, and the packages qemu-user, mmdebstrap and the other architecture's crossbuild-essential.
+# Arguments go to pytest.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+export PATH="$PWD/.venv/bin:$PATH"
+declare -A debian_name=([aarch64]=arm64 [x86_64]=amd64) cpu=([aarch64]=cortex-a72 [x86_64]=Nehalem)
+declare -A best_isa=([aarch64]=neon [x86_64]=portable)
+
+for machine in aarch64 x86_64; do
+    folder=$PWD/build/$machine
+    rm -rf "$folder/wheel" "$folder/packages"
+    emulator=("qemu-$machine" -cpu "${cpu[$machine]}")
+    if [ "$machine" = "$(uname -m)" ]; then
+        pip wheel --quiet --no-deps --wheel-dir "$folder/wheel" .
+        auditwheel repair --wheel-dir "$folder/wheel" "$folder"/wheel/*.whl
+        pip install --quiet --no-deps --target "$folder/packages" "$folder"/wheel/*manylinux*.whl
+        emulator+=("$PWD/.venv/bin/python")
+    else
+        mkdir -p "$folder"
+        [ -d "$folder/root" ] || mmdebstrap --variant=extract --architectures="${debian_name[$machine]}" \
+            --include=python3,libgomp1,libstdc++6 "$(. /etc/os-release && echo "$VERSION_CODENAME")" "$folder/root"
+        pip install --quiet --target "$folder/packages" --only-binary :all: --platform "manylinux_2_28_$machine" \
+            numpy scipy hypothesis pytest pytest-timeout threadpoolctl
+        CC=$machine-linux-gnu-gcc pip install --quiet --no-deps --target "$folder/packages" \
+            -C cmake.define.CMAKE_SYSTEM_NAME=Linux -C "cmake.define.CMAKE_SYSTEM_PROCESSOR=$machine" .
+        for module in "$folder"/packages/_mlp_fast/*.so; do  # named after the Python that built them
+            mv "$module" "${module%.cpython-*}.so"
+        done
+        emulator+=(-L "$folder/root" "$folder/root/usr/bin/python3")
+    fi
+    export PYTHONPATH=$folder/packages
+    "${emulator[@]}" -I -c "import runpy, sys; sys.path.insert(0, '$PYTHONPATH'); runpy.run_path('tools/train_once.py')"
+    MLP_FAST_ISA=${best_isa[$machine]} "${emulator[@]}" -m pytest -q --timeout 0 tests/test_kernels.py -k "${best_isa[$machine]}" "$@"
+    unset PYTHONPATH
+done

@@ -209,9 +209,14 @@ cdef void backward(const Net* net, const Crew* crew) noexcept nogil:
             backward_stage(net, s, &crew.chunks[c], units)
 
 
+cdef inline Index chunk_count(Index rows) noexcept nogil:
+    """Threads that have whole chunks need not meet, and an even number is easier to share out."""
+    return round_up(ceil_div(rows, CHUNK_ROWS), 2) if rows > CHUNK_ROWS else 1
+
+
 cdef Index cut_chunks(Chunk* chunks, Chunk whole, Index space) noexcept nogil:
     """Cut up to MAX_CHUNKS * CHUNK_ROWS rows into even chunks, each with a workspace of its own."""
-    cdef Index count = ceil_div(whole.rows, CHUNK_ROWS), c
+    cdef Index count = chunk_count(whole.rows), c
     cdef Index stride = LANES * ceil_div(ceil_div(whole.rows, LANES), count)
     cdef Span rows
     for c in range(count):

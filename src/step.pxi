@@ -118,8 +118,8 @@ cdef void both_passes(Training* job, const Crew* crew, double* sums) noexcept no
 
 
 cdef void slab_gradient(Training* job, const Position* now, Index slab, int rank) noexcept nogil:
-    cdef bint slabs_are_chunks = job.slabs == ceil_div(job.batch, CHUNK_ROWS)
-    cdef Index filled = ceil_div(now.rows.rows, CHUNK_ROWS) if slabs_are_chunks else job.slabs
+    cdef bint slabs_are_chunks = job.slabs == chunk_count(job.batch)
+    cdef Index filled = chunk_count(now.rows.rows) if slabs_are_chunks else job.slabs
     cdef Span rows = share(now.rows.rows, slab, filled, LANES) if slab < filled else Span(0, 0)
     cdef Index total = rows.stop - rows.start, count = ceil_div(total, CHUNK_ROWS), c, following
     cdef real* gradient = job.gradients + slab * job.gradient_jump
@@ -226,7 +226,7 @@ cdef void collect_updates(const Training* job, Span mine, Index slab) noexcept n
 
 
 cdef inline Index sum_count(const Training* job) noexcept nogil:
-    return job.slabs or ceil_div(job.round_rows, CHUNK_ROWS)
+    return job.slabs or chunk_count(job.round_rows)
 
 
 cdef double collect_loss(const Training* job) noexcept nogil:
@@ -314,7 +314,7 @@ cdef void plan_rounds(Training* job, double row_work) noexcept nogil:
 
 cdef int fit_to_team(Training* job, int threads, double work) noexcept nogil:
     """Return the threads to use. Slabs of one chunk give the bits of a shared round, so either may serve."""
-    cdef Index chunks = ceil_div(job.batch, CHUNK_ROWS)
+    cdef Index chunks = chunk_count(job.batch)
     cdef bint either = job.updating and job.batch <= tuning.round_rows and job.net.stages[1].core != SPARSE
     cdef int sharing = <int>min(<double>threads, work / (tuning.shared_work * 3 * job.net.last + 1))
     if either and job.slabs == chunks and sharing >= 4 * chunks:

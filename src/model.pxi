@@ -54,13 +54,14 @@ cdef class Model:
     cdef bint input_major
     cdef list tables  # that the stages point into
     cdef readonly list spare
+    cdef dict paces
     cdef public int threads  # the user's wish, or 0
     cdef public bint bfloat16  # for a CPU that has it
 
     def __cinit__(self, list stages, cnp.ndarray parameters, Index size, bint sparse=False, bint input_major=False):
         reals(parameters, size + LINE)
         self.parameters, self.size, self.sparse, self.input_major = parameters, size, sparse, input_major
-        self.last, self.spare, self.tables = len(stages), [], []
+        self.last, self.spare, self.tables, self.paces = len(stages), [], [], {}
         self.stages = <Stage*>PyMem_Calloc(self.last + 1, sizeof(Stage))
         if self.stages == NULL:
             raise MemoryError()
@@ -108,6 +109,11 @@ cdef class Model:
         net.bfloat16, net.zeros_in_inputs = HAS_PAIRS and self.bfloat16, has_many_zeros(data)
         return scratch
 
+    cdef Pace pace_for(self, bint backward, double work):
+        """Amounts of work within a factor of two share one."""
+        key = 2 * math.ilogb(work) + backward
+        return self.paces.get(key) or self.paces.setdefault(key, Pace())
+
     cdef double row_work(self, const Data* data, Index rows) except -1:
         """Slots for one row's forward pass, in a chunk of `rows`."""
         cdef double work = (self.products + 8 * self.units + 24 * self.outputs) / LANES
@@ -129,6 +135,8 @@ cdef class Model:
         cdef int threads = threads_for(chunk_work * job.data.count / rows, self.threads)
         cdef Index stint = threads * max(1, <Index>(tuning.slice_work / chunk_work))
         cdef Scratch scratch = self.borrow(&job.net, &job.data)
+        cdef Pace pace
+        cdef int64_t start, end
         cdef int s
         if taps is not None:
             job.net.taps = scratch.taps
@@ -152,11 +160,14 @@ cdef class Model:
                 PyErr_CheckSignals()
             job.chunks, job.taken = Span(job.chunks.stop, min(job.chunks.stop + stint, total)), 0
             work = chunk_work * (job.chunks.stop - job.chunks.start)
-            if work < GIL_WORK:
-                run_team(predict_share, job, threads, work)
+            if threads > 1:
+                pace, start = self.pace_for(False, work), nanoseconds()
+                end = run_released(predict_share, job, pace.team(threads), work)
+                pace.note(threads, work, start, end)
+            elif work < GIL_WORK:
+                run_team(predict_share, job, 1, work)
             else:
-                with nogil:
-                    run_team(predict_share, job, threads, work)
+                run_released(predict_share, job, 1, work)
         self.spare.append(scratch)
         return 0
 
@@ -238,12 +249,7 @@ cdef class Model:
         cdef int threads = fit_to_team(job, threads_for(work, self.threads), work)
         self.furnish(job, scratch, threads, gradient)
         job.slice_rows = <Index>(job.round_rows * (tuning.slice_work / 64.0 / work))
-        work *= ceil_div(job.data.count, job.round_rows)
-        while job.cursor < job.data.count and not job.diverged:
-            PyErr_CheckSignals()
-            job.pause = False
-            with nogil:
-                run_team(train_share, job, threads, work)
+        self.run_slices(job, threads, work)
         cdef Piece tensor
         cdef int s, bias
         for s in range(1, self.last + 1 if gradient != NULL and gradient != job.gradients else 0):
@@ -251,6 +257,21 @@ cdef class Model:
                 tensor = whole_tensor(&self.stages[s], s, bias)
                 copy_values(job.gradients + tensor.offset, gradient + tensor.offset, tensor.rows * tensor.columns)
         self.spare.append(scratch)
+        return 0
+
+    cdef int run_slices(self, Training* job, int threads, double round_work) except -1:
+        cdef Pace pace = self.pace_for(True, round_work)
+        cdef Index short_run = job.round_rows * (3 + <Index>(TRIAL_WORK / round_work)), first
+        cdef double row_work = round_work / job.round_rows
+        cdef int64_t start, end
+        while job.cursor < job.data.count and not job.diverged:
+            PyErr_CheckSignals()
+            job.pause, job.stop, first, start = False, job.data.count, job.cursor, nanoseconds()
+            if threads > 1 and pace.wants_short_runs():
+                job.stop = min(job.stop, first + short_run)
+            end = run_released(train_share, job, pace.team(threads), row_work * (job.data.count - first))
+            if threads > 1:
+                pace.note(threads, row_work * (job.cursor - first), start, end)
         return 0
 
     cdef int furnish(self, Training* job, Scratch scratch, int threads, real* gradient) except -1:

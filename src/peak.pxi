@@ -30,6 +30,16 @@ cdef void multiply_add_in_registers(void* pointer, Member* member) noexcept nogi
     job.sink[member.rank] = run_chains(fused_pairs, job) if job.paired else run_chains(fused, job)
 
 
+cdef double slot_nanoseconds() noexcept nogil:
+    """What one multiply-add takes on this core, just now."""
+    cdef Peak job
+    cdef Member member = Member(0, 1, NULL, 0, 0)
+    job.rounds, job.factor, job.paired = 400, 0.5, False
+    cdef int64_t start = nanoseconds()
+    multiply_add_in_registers(opaque(<real*>&job), &member)
+    return (nanoseconds() - start) / <double>(CHAINS * job.rounds)
+
+
 def peak_flops(int threads, Index rounds=5_000_000, bint bfloat16=False):
     """Floating-point operations per second that `threads` threads reach. `bfloat16` is for a CPU that has it."""
     cdef Peak job

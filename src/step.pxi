@@ -45,7 +45,7 @@ cdef struct Training:
     double* weight_sums  # of runs of a long batch
     double* penalties  # of each piece
     double* squares  # of each piece's gradient
-    Index cursor  # the next row
+    Index cursor, stop  # the next row, and where to pause at the latest
     Index slice_rows  # after so many, look at the clock
     bint diverged
     int64_t padding[8]
@@ -242,7 +242,7 @@ cdef inline bint applies_at_once(const Training* job) noexcept nogil:
 
 
 cdef void train_share(void* pointer, Member* member) noexcept nogil:
-    """Work from the cursor on, until the end, a loss that is not finite, or a time to hear Ctrl-C."""
+    """Work from the cursor on, until the stop, a loss that is not finite, or a time to hear Ctrl-C."""
     cdef Training* shared = <Training*>pointer
     cdef Training own = shared[0]
     cdef Training* job = &own
@@ -282,7 +282,7 @@ cdef void train_share(void* pointer, Member* member) noexcept nogil:
                 pause = not math.isfinite(job.losses[now.step])
             if member.size > 1 or cursor >= next_look:
                 pause, next_look = pause or nanoseconds() > deadline, cursor + job.slice_rows
-            if pause or cursor == job.data.count:
+            if pause or cursor >= job.stop:
                 shared.pause = True
         barrier(member)
         pause = shared.pause

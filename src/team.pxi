@@ -150,9 +150,14 @@ cdef void run_team(Work work, void* job, int size, double slots) noexcept nogil:
         note_idle_time(size, elapsed - least, elapsed, start + elapsed)
 
 
-cdef int run_on_values(Work work, void* job, double operations, int requested) except -1:
-    """Run a pass of so many operations on single values, without the GIL."""
-    cdef int size = threads_for(operations / LANES, requested)
+cdef int64_t run_released(Work work, void* job, int size, double slots) noexcept:
+    """The same without the GIL. Returns the time at which it was done, before any wait for the GIL."""
     with nogil:
-        run_team(work, job, size, operations / LANES)
+        run_team(work, job, size, slots)
+        return nanoseconds()
+
+
+cdef int run_on_values(Work work, void* job, double operations, int requested) except -1:
+    """Run a pass of so many operations on single values."""
+    run_released(work, job, threads_for(operations / LANES, requested), operations / LANES)
     return 0

@@ -207,8 +207,7 @@ def update_arrays(
             raise IndexError("the kernels were given a span outside the parameters")
         work = <double>UPDATE_WORK * (job.stop - job.start) / LANES
         team = threads_for(work / 8, threads)  # most of the time goes on fetching, which a thread adds to
-        with nogil:
-            run_team(update_share, &job, team, work)
+        run_released(update_share, &job, team, work)
         for block in range(ceil_div(job.stop - job.start, FLAT_BLOCK)):
             penalty += job.penalties[block]
     return penalty

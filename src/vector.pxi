@@ -1,5 +1,6 @@
 # The vector primitives of simd/vector.h, and the few helpers that every part uses.
 
+cimport cython
 cimport numpy as cnp
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 

@@ -10,7 +10,7 @@ import pytest
 from helpers import blobs, classifier, linux_only, run_python
 
 import mlp_fast
-from mlp_fast import cpus
+from mlp_fast import cpus, native
 
 pytestmark = pytest.mark.filterwarnings("ignore::mlp_fast.FitWarning")
 several_cores = pytest.mark.skipif(mlp_fast.info()["threads"] < 2, reason="needs OpenMP and two cores")
@@ -114,6 +114,24 @@ def test_a_containers_quota_is_read(tmp_path, files, expected):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
     assert cpus.quota(tmp_path) == expected
+
+
+def test_the_team_settles_on_its_fastest_size_and_follows_a_change():
+    pace, now = native.kernels("float32").Pace(), 0
+    for best in (2, 16, 1, 8):
+        sizes = []
+        for _ in range(3000):
+            sizes.append(pace.team(16))
+            start, now = now, now + 10**6 * (1 + abs(sizes[-1].bit_length() - best.bit_length()))
+            pace.note(16, 1000, start, now)
+        assert sizes[1500:].count(best) > 0.95 * 1500
+
+
+def test_a_team_that_beats_the_limit_of_half_is_left_alone():
+    pace = native.kernels("float32").Pace()
+    for now in range(10**6, 10**9, 10**6):
+        pace.note(16, 1e12, now - 10**6, now)
+        assert pace.team(16) == 16
 
 
 def test_threads_of_one_core_count_once(tmp_path):

@@ -25,9 +25,6 @@ for machine in aarch64 x86_64; do
             numpy scipy hypothesis pytest pytest-timeout threadpoolctl
         CC=$machine-linux-gnu-gcc pip install --quiet --no-deps --target "$folder/packages" \
             -C cmake.define.CMAKE_SYSTEM_NAME=Linux -C "cmake.define.CMAKE_SYSTEM_PROCESSOR=$machine" .
-        for module in "$folder"/packages/_mlp_fast/*.so; do  # their suffix is not the target's
-            mv "$module" "$(dirname "$module")/$(basename "$module" | cut -d. -f1).so"
-        done
         emulator+=(-L "$folder/root" "$folder/root/usr/bin/python3")
     fi
     export PYTHONPATH=$folder/packages

@@ -277,15 +277,15 @@ cdef class Model:
     cdef int furnish(self, Training* job, Scratch scratch, int threads, real* gradient) except -1:
         """Share the scratch memory out."""
         cdef Index used = 0
-        cdef bint own_gradient = not applies_at_once(job) and (gradient == NULL or job.slabs > 1)
+        cdef bint own_gradient = not applies_at_once(job) and (gradient == NULL or gradient_count(job) > 1)
         lay_out_backward(&job.net, min(job.round_rows, <Index>CHUNK_ROWS), job.loss.targets)
         if job.net.last == 1 and skips_top(job):
             job.net.places[0].wants_panel = False
         job.gradient_jump = padded(self.size + LINE)
         cdef Index space = claim(&used, job.net.space * (threads if job.slabs else sum_count(job)))
-        cdef Index gradients = claim(&used, own_gradient * max(job.slabs, 1) * job.gradient_jump)
+        cdef Index gradients = claim(&used, own_gradient * gradient_count(job) * job.gradient_jump)
         cdef Index copies = claim(&used, (job.updating and job.slabs > 0) * (threads - 1) * job.gradient_jump)
-        cdef Index piece_space = claim(&used, threads * round_up(job.cut.largest, LINE))
+        cdef Index piece_space = claim(&used, 2 * threads * round_up(job.cut.largest, LINE))
         cdef Index sums = claim(&used, doubles(sum_count(job) * SLOT))
         cdef Index weight_sums = claim(&used, doubles(MAX_SLABS))
         cdef Index penalties = claim(&used, doubles(job.cut.count))

@@ -1,55 +1,4 @@
 # Training steps: many of them inside one team of threads, with no allocation.
-#
-# A batch is worked off in rounds, so that memory stays bounded and Ctrl-C is heard, in one of two
-# ways. Both fix the order of every sum beforehand.
-#
-# Shared: the team runs the round's chunks forward and back. Then it splits the pieces, and each
-# piece's gradient is summed over the round and applied while it is still in cache.
-#
-# Slabs, for small networks, whose gradient is cheaper to send between cores than their activations:
-# the round is cut into slabs of rows, and one thread takes a slab all the way to a gradient of its
-# own. Then the team splits the pieces, adds up the slabs and updates. Each thread works from a copy
-# of the parameters, and finds the others' updates in its slab; the first thread's copy is the network's.
-# Larger networks go this way too when each thread can take whole chunks as its slabs.
-
-cdef enum:
-    MAX_SLABS = 64
-    SLOT = 16  # doubles between sums that different threads write
-
-cdef struct Training:
-    Net net
-    Data data
-    Loss loss
-    Rule rule
-    bint updating  # otherwise one batch's gradient is left in `gradients`
-    bint measuring  # whether the gradient's norm is needed before the update
-    Index size  # of the parameters
-    Index batch, round_rows
-    Index piece_rows  # whose inputs should stay in cache from piece to piece
-    Index slabs  # 0 for shared rounds
-    Cut cut
-    double scale  # turns the sum over the batch into its loss
-    int64_t first_step  # the network's count of steps, for dropout
-    int64_t first_count  # the optimizer's
-    const double* rates  # for each step
-    double* losses  # for each step, without the penalty
-    double* step_penalties
-    double* norms  # for each stage, summed over the steps; or NULL
-    real* input_gradient  # or NULL
-    real* space
-    real* gradients  # one for each slab, `gradient_jump` apart
-    Index gradient_jump
-    real* copies  # of the parameters, for each thread but the first, as far apart
-    real* piece_space  # for each thread
-    double* sums  # of the losses of each chunk or slab
-    double* weight_sums  # of runs of a long batch
-    double* penalties  # of each piece
-    double* squares  # of each piece's gradient
-    Index cursor, stop  # the next row, and where to pause at the latest
-    Index slice_rows  # after so many, look at the clock
-    bint diverged
-    int64_t padding[8]
-    bint pause  # written by the first thread before a round's last barrier
 
 cdef struct Position:
     Index step, batch_rows
@@ -117,36 +66,72 @@ cdef void both_passes(Training* job, const Crew* crew, double* sums) noexcept no
             to_rows(chunk, net.places[0].delta, job.input_gradient + chunk.first * inputs, inputs, units)
 
 
-cdef void slab_gradient(Training* job, const Position* now, Index slab, int rank) noexcept nogil:
-    cdef bint slabs_are_chunks = job.slabs == chunk_count(job.batch)
-    cdef Index filled = chunk_count(now.rows.rows) if slabs_are_chunks else job.slabs
-    cdef Span rows = share(now.rows.rows, slab, filled, LANES) if slab < filled else Span(0, 0)
-    cdef Index total = rows.stop - rows.start, count = ceil_div(total, CHUNK_ROWS), c, following
+cdef void slab_gradient(Training* job, const Position* now, Index slab, Span slabs, int rank) noexcept nogil:
+    cdef Index count = round_chunks(job, now.rows.rows), c
+    cdef Span chunks = share(count, slab, job.slabs, 1)
+    cdef Span mine = Span(count * slabs.start // job.slabs, count * slabs.stop // job.slabs)
+    cdef Index first_row = share(now.rows.rows, mine.start, count, LANES).start, following
     cdef real* gradient = job.gradients + slab * job.gradient_jump
     cdef Chunk chunk = now.rows
     cdef Crew crew = alone(&chunk)
     cdef Span part
     cdef Piece tensor
     cdef int s, bias
-    if now.opens and count == 0:
-        memset(gradient, 0, job.gradient_jump * sizeof(real))
+    cdef bint accumulate = not now.opens
     chunk.space += rank * job.net.space
-    for c in range(count):
-        part = share(total, c, count, LANES)
+    for c in range(chunks.start, chunks.stop):
+        part = share(now.rows.rows, c, count, LANES)
+        if part.start == part.stop:
+            continue
         chunk.rows = part.stop - part.start
         chunk.stride = round_up(chunk.rows, LANES)
-        chunk.first = now.rows.first + rows.start + part.start
-        chunk.batch_row = now.rows.batch_row + rows.start + part.start
-        following = chunk.rows if c + 1 < count else now.rows.rows - part.start  # this slab's next chunk
-        prefetch_rows(&job.data, chunk.first + following, min(total, <Index>CHUNK_ROWS))
-        both_passes(job, &crew, job.sums + slab * SLOT)
+        chunk.first, chunk.batch_row = now.rows.first + part.start, now.rows.batch_row + part.start
+        following = part.stop if c + 1 < mine.stop else now.rows.rows + first_row  # this thread's next chunk
+        prefetch_rows(&job.data, now.rows.first + following, chunk.rows)
+        both_passes(job, &crew, job.sums + (slab if sums_by_slab(job) else c) * SLOT)
         for s in range(1, job.net.last + 1):
             for bias in range(2 * job.net.places[s].learns):
                 tensor = whole_tensor(&job.net.stages[s], s, bias)
                 piece_gradient(
-                    &job.net, &job.data, &tensor, &chunk, gradient + tensor.offset, tensor.stride,
-                    c > 0 or not now.opens,
+                    &job.net, &job.data, &tensor, &chunk, gradient + tensor.offset, tensor.stride, accumulate
                 )
+        accumulate = True
+    if not accumulate:
+        memset(gradient, 0, job.size * sizeof(real))
+
+
+cdef void slab_round(Training* job, const Position* now, Span slabs, Index group, int rank) noexcept nogil:
+    """At the end of a batch, leave the sum of each `group` slabs in the first of them."""
+    cdef Index slab, width
+    cdef real* total
+    for slab in range(slabs.start, slabs.stop):
+        slab_gradient(job, now, slab, slabs, rank)
+        width = 1
+        while now.closes and width < group and slab & width:
+            total = job.gradients + (slab + 1 - 2 * width) * job.gradient_jump
+            add_run(total, total + width * job.gradient_jump, job.size)
+            width *= 2
+
+
+cdef void sum_chunks(
+    const Training* job, const Piece* piece, const Chunk* chunks, Span some, real* target, Index stride, bint accumulate
+) noexcept nogil:
+    cdef Index c
+    for c in range(some.start, some.stop):
+        piece_gradient(&job.net, &job.data, piece, &chunks[c], target, stride, accumulate or c > some.start)
+
+
+cdef void keep_gradient(
+    const Training* job, const Piece* piece, const Chunk* chunks, Index count, bint accumulate
+) noexcept nogil:
+    cdef real* target = job.gradients + piece.offset
+    cdef Index second = count // 2 if job.halves else 0, row
+    if job.halves:
+        sum_chunks(job, piece, chunks, Span(0, second), target, piece.stride, accumulate)
+        for row in range(0 if second or accumulate else piece.rows):
+            memset(target + row * piece.stride, 0, piece.columns * sizeof(real))
+        target += job.gradient_jump
+    sum_chunks(job, piece, chunks, Span(second, count), target, piece.stride, accumulate)
 
 
 cdef void shared_round(
@@ -154,12 +139,13 @@ cdef void shared_round(
 ) noexcept nogil:
     """Sum the round's gradient into `gradients`, or, given a stride, apply it at once."""
     cdef Chunk chunks[MAX_CHUNKS]
-    cdef Index count = cut_chunks(chunks, now.rows, job.net.space), c
+    cdef Index count = cut_chunks(chunks, now.rows, job.net.space)
     cdef Crew crew = join_crew(chunks, count, member)
-    cdef real* near = job.piece_space + member.rank * round_up(job.cut.largest, LINE)
+    cdef Index room = round_up(job.cut.largest, LINE), second = count // 2 if job.halves else 0, i, done = 0
+    cdef Gradient near = Gradient(job.piece_space + 2 * member.rank * room, 2 if second else 1, room, 0, 0)
+    cdef Gradient part = near
     cdef const Piece* piece
     cdef Piece block
-    cdef Index i, done = 0
     both_passes(job, &crew, job.sums + (crew.chunks - chunks) * SLOT)
     barrier(member)
     block.rows = 0
@@ -167,18 +153,14 @@ cdef void shared_round(
         piece = &job.cut.pieces[i]
         if done == block.rows:
             block, done = joined(piece, mine.stop - i, job.piece_rows), 0
-            for c in range(count):
-                if stride == NULL:
-                    piece_gradient(
-                        &job.net, &job.data, &block, &chunks[c], job.gradients + block.offset, block.stride,
-                        c > 0 or not now.opens,
-                    )
-                else:
-                    piece_gradient(&job.net, &job.data, &block, &chunks[c], near, block.columns, c > 0)
+            if stride == NULL:
+                keep_gradient(job, &block, chunks, count, not now.opens)
+            else:
+                sum_chunks(job, &block, chunks, Span(0, second), near.values + room, block.columns, False)
+                sum_chunks(job, &block, chunks, Span(second, count), near.values, block.columns, False)
         if stride != NULL:
-            job.penalties[i] = update_piece(
-                &job.rule, stride, piece, Gradient(near + done * piece.columns, 1, 0, 0), piece.columns
-            )
+            part.values = near.values + done * piece.columns
+            job.penalties[i] = update_piece(&job.rule, stride, piece, part, piece.columns)
         done += piece.rows
 
 
@@ -194,13 +176,12 @@ cdef double gradient_norm(Training* job, bint record) noexcept nogil:
     return math.sqrt(total)
 
 
-cdef void close_batch(Training* job, Member* member, Span mine, Stride stride) noexcept nogil:
+cdef void close_batch(Training* job, Member* member, Span mine, Gradient gradient, Stride stride) noexcept nogil:
     """Add up the slabs, clip and update, as far as each is asked for."""
-    cdef Gradient gradient = Gradient(NULL, max(job.slabs, 1), job.gradient_jump, job.slabs)
     cdef const Piece* piece
     cdef double norm
     cdef Index i
-    if job.measuring or (job.slabs > 1 and not job.updating):
+    if job.measuring or (gradient.count > 1 and not job.updating):
         for i in range(mine.start, mine.stop):
             gradient.values = job.gradients + job.cut.pieces[i].offset
             job.squares[i] = add_up_piece(&job.cut.pieces[i], gradient)
@@ -211,22 +192,19 @@ cdef void close_batch(Training* job, Member* member, Span mine, Stride stride) n
         if 0 < job.rule.clip_norm < norm:
             stride.scale = job.rule.clip_norm / norm
     if job.updating:
-        gradient.replies *= member.size > 1
+        gradient.replies *= job.slabs > 0 and member.size > 1
         for i in range(mine.start, mine.stop):
             piece = &job.cut.pieces[i]
             gradient.values = job.gradients + piece.offset
             job.penalties[i] = update_piece(&job.rule, &stride, piece, gradient, piece.stride)
 
 
-cdef void collect_updates(const Training* job, Span mine, Index slab) noexcept nogil:
-    cdef Index i
-    for i in range(job.cut.count):
-        if not mine.start <= i < mine.stop:
-            collect_piece(&job.cut.pieces[i], job.gradients + slab * job.gradient_jump, job.rule.parameters)
-
-
-cdef inline Index sum_count(const Training* job) noexcept nogil:
-    return job.slabs or chunk_count(job.round_rows)
+cdef void collect_updates(const Training* job, Span mine, Span groups, Index jump) noexcept nogil:
+    cdef Index group, i
+    for group in range(groups.start, groups.stop):
+        for i in range(job.cut.count):
+            if not mine.start <= i < mine.stop:
+                collect_piece(&job.cut.pieces[i], job.gradients + group * jump, job.rule.parameters)
 
 
 cdef double collect_loss(const Training* job) noexcept nogil:
@@ -237,10 +215,6 @@ cdef double collect_loss(const Training* job) noexcept nogil:
     return total * job.scale
 
 
-cdef inline bint applies_at_once(const Training* job) noexcept nogil:
-    return job.updating and not job.measuring and not job.slabs and job.batch <= job.round_rows
-
-
 cdef void train_share(void* pointer, Member* member) noexcept nogil:
     """Work from the cursor on, until the stop, a loss that is not finite, or a time to hear Ctrl-C."""
     cdef Training* shared = <Training*>pointer
@@ -248,8 +222,10 @@ cdef void train_share(void* pointer, Member* member) noexcept nogil:
     cdef Training* job = &own
     cdef bint copying = job.updating and job.slabs and member.size > 1
     cdef Span mine = my_pieces(&job.cut, member)
-    cdef Span slabs = share(job.slabs, member.rank, member.size, 1)
-    cdef Index cursor = job.cursor, next_look = cursor + job.slice_rows, slab
+    cdef Index count = group_count(job, member.size), group = gradient_count(job) // count
+    cdef Span groups = share(count, member.rank, member.size, 1)
+    cdef Gradient gradient = Gradient(NULL, count, group * job.gradient_jump, count, group * job.gradient_jump)
+    cdef Index cursor = job.cursor, next_look = cursor + job.slice_rows
     cdef int64_t deadline = nanoseconds() + 20 * MILLISECOND
     cdef bint at_once = applies_at_once(job), penalised = job.updating and (job.rule.l1 != 0 or job.rule.l2 != 0)
     cdef bint leader = member.rank == 0, pause = False
@@ -269,13 +245,12 @@ cdef void train_share(void* pointer, Member* member) noexcept nogil:
                 &job.rule, job.rates[now.step], job.first_count + now.step + 1, job.scale if job.rule.sklearn else 1
             )
         if job.slabs:
-            for slab in range(slabs.start, slabs.stop):
-                slab_gradient(job, &now, slab, member.rank)
+            slab_round(job, &now, Span(groups.start * group, groups.stop * group), group, member.rank)
             barrier(member)
         else:
             shared_round(job, &now, member, mine, &stride if at_once else NULL)
         if now.closes and not at_once:
-            close_batch(job, member, mine, stride)
+            close_batch(job, member, mine, gradient, stride)
         if leader:
             if now.closes:
                 job.losses[now.step] = collect_loss(job)
@@ -287,40 +262,9 @@ cdef void train_share(void* pointer, Member* member) noexcept nogil:
         barrier(member)
         pause = shared.pause
         if copying and now.closes:
-            collect_updates(job, mine, slabs.start)
+            collect_updates(job, mine, groups, gradient.jump)
         if leader and now.closes and penalised:
             job.step_penalties[now.step] = drain(job.penalties, job.cut.count)
     if leader:
         shared.cursor, shared.scale = cursor, job.scale
         shared.diverged = now.closes and not math.isfinite(job.losses[now.step])
-
-
-cdef void plan_rounds(Training* job, double row_work) noexcept nogil:
-    """Choose between slabs and shared rounds, from the network and the batch size alone."""
-    cdef Index vectors = ceil_div(job.batch, LANES)
-    job.round_rows = job.piece_rows = min(job.batch, tuning.round_rows)
-    if job.size > tuning.slab_parameters or job.net.stages[1].core == SPARSE or job.batch < 2 * LINE:
-        return
-    job.slabs, job.piece_rows = 1, CHUNK_ROWS
-    # A slab of less than a chunk is slower, so only the first split goes below that.
-    while (
-        job.slabs < MAX_SLABS
-        and 2 * job.slabs * tuning.slab_work <= row_work * vectors * LANES
-        and (job.slabs == 1 or 2 * job.slabs * CHUNK_ROWS <= job.batch)
-    ):
-        job.slabs *= 2
-    job.round_rows = min(job.batch, job.slabs * tuning.round_rows)
-
-
-cdef int fit_to_team(Training* job, int threads, double work) noexcept nogil:
-    """Return the threads to use. Slabs of one chunk give the bits of a shared round, so either may serve."""
-    cdef Index chunks = chunk_count(job.batch)
-    cdef bint either = job.updating and job.batch <= tuning.round_rows and job.net.stages[1].core != SPARSE
-    cdef int sharing = <int>min(<double>threads, work / (tuning.shared_work * 3 * job.net.last + 1))
-    if either and job.slabs == chunks and sharing >= 4 * chunks:
-        job.slabs = 0
-        return sharing
-    if either and not job.slabs and threads > 1 and chunks % threads == 0:
-        if job.size * (chunks // threads) <= tuning.chunk_slab_parameters:
-            job.slabs = chunks
-    return <int>min(threads, job.slabs or threads)

@@ -20,7 +20,7 @@ cdef struct Tuning:
     Index rows_bytes  # of a layer's input that a weight-gradient piece reuses from L2
     Index piece_size  # parameters in a piece, at least
     Index slab_parameters  # networks up to this size give each slab of rows its own gradient
-    Index chunk_slab_parameters  # in the gradients of one thread's slabs of one chunk each, at most
+    Index switch_parameters  # up to this size, they may do so if that gives each thread one slab
     Index half_chunk_parameters  # that each thread may as well read whole, for a prediction
     Index slab_work  # slots that justify a slab
     Index thread_work  # slots between barriers that justify a thread
@@ -42,7 +42,7 @@ cdef Tuning tuning = Tuning(
     rows_bytes=420_000,
     piece_size=1024,
     slab_parameters=50_000,
-    chunk_slab_parameters=600_000,
+    switch_parameters=600_000,
     half_chunk_parameters=16_000 * LINE,
     slab_work=20_000,
     thread_work=12_000,

@@ -31,7 +31,7 @@ cdef struct Stride:
 # measured to be six times faster than sharing it and taking it back.
 cdef struct Gradient:
     real* values
-    Index count, jump, replies
+    Index count, jump, replies, reply_jump
 
 
 cdef int describe_rule(dict settings, cnp.ndarray parameters, Index size, tuple moments, Rule* rule) except -1:
@@ -59,18 +59,34 @@ cdef Stride stride_at(const Rule* rule, double rate, int64_t count, double penal
     return stride
 
 
+cdef inline void add_run(real* total, const real* other, Index count) noexcept nogil:
+    cdef Index i
+    for i in range(count):
+        total[i] += other[i]
+
+
+cdef Gradient as_two(Gradient gradient, Index count) noexcept nogil:
+    """Add a run's arrays in pairs, and pairs of pairs, until two are left."""
+    cdef real* total
+    cdef Index pair
+    while gradient.count > 2:
+        gradient.count //= 2
+        for pair in range(gradient.count):
+            total = gradient.values + 2 * pair * gradient.jump
+            add_run(total, total + gradient.jump, count)
+        gradient.jump *= 2
+    return gradient
+
+
 cdef inline vec gradient_at(Gradient gradient, Index i, Index left) noexcept nogil:
-    cdef vec total = load_up_to(gradient.values + i, left)
-    cdef Index slab
-    for slab in range(1, gradient.count):
-        total += load_up_to(gradient.values + slab * gradient.jump + i, left)
-    return total
+    cdef vec first = load_up_to(gradient.values + i, left)
+    return first if gradient.count == 1 else first + load_up_to(gradient.values + gradient.jump + i, left)
 
 
 cdef inline void reply(Gradient gradient, Index i, vec value, Index left) noexcept nogil:
     cdef Index slab
     for slab in range(gradient.replies):
-        store_up_to(gradient.values + slab * gradient.jump + i, value, left)
+        store_up_to(gradient.values + slab * gradient.reply_jump + i, value, left)
 
 
 cdef struct Run:  # a rule and a stride as vectors, at the start of a run
@@ -125,7 +141,7 @@ cdef double update(
         parameters=rule.parameters + offset,
         first=moved(rule.first, offset),
         second=moved(rule.second, offset),
-        gradient=gradient,
+        gradient=as_two(gradient, count),
         penalised=penalised and (rule.l1 != 0 or rule.l2 != 0 or rule.weight_decay != 0),
         clipped=stride.scale != 1,
         beta1=splat(rule.beta1), rest1=splat(1 - rule.beta1 if rule.code == ADAM else 1),
@@ -157,6 +173,7 @@ cdef double add_up(Gradient gradient, Index count) noexcept nogil:
     """Reply with a run's summed gradient, and return its squared norm."""
     cdef vec squares = zero(), value
     cdef Index i = 0
+    gradient = as_two(gradient, count)
     while i < count:
         value = gradient_at(gradient, i, count - i)
         reply(gradient, i, value, count - i)
@@ -185,7 +202,7 @@ cdef void update_share(void* pointer, Member* member) noexcept nogil:
         start = job.start + block * FLAT_BLOCK
         job.penalties[block] = update(
             &job.rule, &job.stride, start, min(job.stop - start, <Index>FLAT_BLOCK),
-            Gradient(job.gradient + start, 1, 0, 0), job.penalised,
+            Gradient(job.gradient + start, 1, 0, 0, 0), job.penalised,
         )
 
 

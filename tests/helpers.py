@@ -32,8 +32,8 @@ SMALL_BLOCKS = {
 }
 PLANS = {
     "default": {},
-    "shared": EAGER_THREADS | {"slab_parameters": 0, "shared_work": 0, "chunk_slab_parameters": 0},
-    "chunk-slabs": EAGER_THREADS | {"slab_parameters": 0},
+    "shared": EAGER_THREADS | {"slab_parameters": 0, "shared_work": 0, "switch_parameters": 0},
+    "switching": EAGER_THREADS | {"slab_parameters": 0},
     "small-blocks": EAGER_THREADS | SMALL_BLOCKS | {"slab_parameters": 0},
     "slabs": EAGER_THREADS | SMALL_BLOCKS | {"slab_work": 1},
 }

@@ -6,7 +6,7 @@ import mmap
 
 import numpy as np
 import pytest
-from helpers import LOSSES, OPTIMIZERS, PLANS, assert_close, targets_for, tuned
+from helpers import EAGER_THREADS, LOSSES, OPTIMIZERS, PLANS, assert_close, targets_for, tuned
 from scipy import sparse
 
 import mlp_fast
@@ -249,19 +249,23 @@ def test_inputs_with_many_zeros_are_exact_on_small_integers(dtype, rng, rows):
         nets[0].forward(x)
 
 
-@pytest.mark.parametrize("batch", [60, 128, 1500])
-def test_a_large_team_gives_the_same_bits(dtype, rng, batch):
+@pytest.mark.parametrize("slab_parameters", [0, 50_000])
+@pytest.mark.parametrize("clip_norm", [None, 0.5])
+@pytest.mark.parametrize("batch", [60, 128, 200, 256, 410, 550, 1500])
+def test_teams_that_divide_a_batch_in_other_ways_give_the_same_bits(dtype, rng, batch, clip_norm, slab_parameters):
     x, y, weights = rng.normal(size=(1700, 30)), rng.integers(40, size=1700), rng.random(1700)
 
     def train(nn, threads):
         net = nn.Network.from_sizes([30, 100, 40], "tanh", "cross_entropy", dtype=dtype, seed=0, n_threads=threads)
-        optimizer = OPTIMIZERS["momentum"](l2=0.1, convention="sklearn")
+        optimizer = OPTIMIZERS["momentum"](l2=0.1, clip_norm=clip_norm, convention="sklearn")
         history = net.fit(x, y, optimizer=optimizer, epochs=1, batch_size=batch, sample_weight=weights)
-        return np.concatenate([net.get_parameters(), history.loss, net.predict_proba(x[:50]).ravel()])
+        gradient = net.loss_and_gradient(x[:batch], y[:batch])[1]
+        return np.concatenate([net.get_parameters(), history.loss, gradient, net.predict_proba(x[:50]).ravel()])
 
-    with tuned(dtype, **PLANS["default"] | {"adaptive": False, "thread_work": 1, "shared_work": 1}):
+    with tuned(dtype, **EAGER_THREADS, shared_work=1, slab_parameters=slab_parameters):
         serial = train(mlp_fast, 1)
-        np.testing.assert_array_equal(train(mlp_fast, 16), serial)
+        for threads in (2, 3, 4, 16):
+            np.testing.assert_array_equal(train(mlp_fast, threads), serial)
     assert_close(serial, train(reference, 1), dtype, slack=10)
 
 

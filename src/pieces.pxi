@@ -15,7 +15,7 @@ cdef struct Piece:
     Index offset  # of its first parameter
     Index row, column  # its corner within the tensor
     Index rows, columns, stride
-    Index before  # parameters in the pieces before it
+    Index middle  # where it stands among all parameters that are cut, which decides its thread
 
 cdef struct Cut:
     Piece* pieces  # or NULL, just to count
@@ -33,8 +33,9 @@ cdef inline Piece whole_tensor(const Stage* stage, int s, bint bias) noexcept no
     return Piece(WEIGHTS, s, stage.weight, 0, 0, stage.outputs, stage.inputs, stage.inputs, 0)
 
 
-cdef void cut_tensor(Cut* cut, Piece tensor, Index batch_rows) noexcept nogil:
+cdef void cut_tensor(Cut* cut, Piece tensor, Index batch_rows, bint by_rows) noexcept nogil:
     cdef Index bands = 1, height = tile_height(TILE_VECTORS), size = tuning.piece_size, band, rows
+    cdef Index before = cut.parameters
     cdef Piece piece = tensor
     cdef Span columns
     if tensor.kind == WEIGHTS:
@@ -51,7 +52,10 @@ cdef void cut_tensor(Cut* cut, Piece tensor, Index batch_rows) noexcept nogil:
             piece.rows = tensor.rows - piece.row
             if piece.rows > rows + height // 2:
                 piece.rows = rows
-            piece.offset, piece.before = tensor.offset + piece.row * tensor.stride + piece.column, cut.parameters
+            piece.offset = tensor.offset + piece.row * tensor.stride + piece.column
+            piece.middle = cut.parameters + piece.rows * piece.columns // 2
+            if by_rows:
+                piece.middle = before + (2 * piece.row + piece.rows) * tensor.columns // 2
             if cut.pieces != NULL:
                 cut.pieces[cut.count] = piece
             cut.count += 1
@@ -60,25 +64,30 @@ cdef void cut_tensor(Cut* cut, Piece tensor, Index batch_rows) noexcept nogil:
             piece.row += piece.rows
 
 
-cdef Cut cut_pieces(const Net* net, Index batch_rows, Piece* pieces) noexcept nogil:
+cdef Cut cut_pieces(const Net* net, Index batch_rows, bint by_rows, Piece* pieces) noexcept nogil:
+    """Threads get whole bands, whose inputs they keep in cache, or whole rows, which move faster between cores."""
     cdef Cut cut = Cut(pieces, 0, 0, 0)
     cdef int s
     for s in range(1, net.last + 1):
         if net.places[s].learns:
-            cut_tensor(&cut, whole_tensor(&net.stages[s], s, False), batch_rows)
-            cut_tensor(&cut, whole_tensor(&net.stages[s], s, True), batch_rows)
+            cut_tensor(&cut, whole_tensor(&net.stages[s], s, False), batch_rows, by_rows)
+            cut_tensor(&cut, whole_tensor(&net.stages[s], s, True), batch_rows, by_rows)
     return cut
 
 
-cdef Span my_pieces(const Cut* cut, const Member* member) noexcept nogil:
-    """Always the same ones, so that their moments stay in this core's cache."""
-    cdef Span parameters = share(cut.parameters, member.rank, member.size, 1), mine = Span(0, 0)
-    cdef Index i, middle
+cdef inline bint is_mine(const Piece* piece, Span mine) noexcept nogil:
+    """A thread always takes the same pieces, so that their moments stay in its cache."""
+    return mine.start <= piece.middle < mine.stop
+
+
+cdef Span my_pieces(const Cut* cut, Span mine) noexcept nogil:
+    """From its first to its last."""
+    cdef Span pieces = Span(cut.count, 0)
+    cdef Index i
     for i in range(cut.count):
-        middle = cut.pieces[i].before + cut.pieces[i].rows * cut.pieces[i].columns // 2
-        mine.start += middle < parameters.start
-        mine.stop += middle < parameters.stop
-    return mine
+        if is_mine(&cut.pieces[i], mine):
+            pieces = Span(min(pieces.start, i), i + 1)
+    return pieces
 
 
 cdef Piece joined(const Piece* pieces, Index count, Index batch_rows) noexcept nogil:

@@ -58,7 +58,7 @@ cdef void plan_rounds(Training* job, double row_work) noexcept nogil:
     """What follows from the network and the batch size alone."""
     cdef Index vectors = ceil_div(job.batch, LANES)
     job.round_rows = job.piece_rows = min(job.batch, tuning.round_rows)
-    if may_switch(job):  # slabs are handed over several times faster in whole rows
+    if may_switch(job):  # as for slabs, which it may come to
         job.piece_rows = min(job.batch, <Index>CHUNK_ROWS)
     job.halves = may_switch(job) and job.batch > 2 * CHUNK_ROWS
     if job.size > tuning.slab_parameters or job.net.stages[1].core == SPARSE or job.batch < 2 * LINE:

@@ -176,15 +176,19 @@ cdef double gradient_norm(Training* job, bint record) noexcept nogil:
     return math.sqrt(total)
 
 
-cdef void close_batch(Training* job, Member* member, Span mine, Gradient gradient, Stride stride) noexcept nogil:
+cdef void close_batch(
+    Training* job, Member* member, Span mine, Span pieces, Gradient gradient, Stride stride
+) noexcept nogil:
     """Add up the slabs, clip and update, as far as each is asked for."""
     cdef const Piece* piece
     cdef double norm
     cdef Index i
     if job.measuring or (gradient.count > 1 and not job.updating):
-        for i in range(mine.start, mine.stop):
-            gradient.values = job.gradients + job.cut.pieces[i].offset
-            job.squares[i] = add_up_piece(&job.cut.pieces[i], gradient)
+        for i in range(pieces.start, pieces.stop):
+            piece = &job.cut.pieces[i]
+            if is_mine(piece, mine):
+                gradient.values = job.gradients + piece.offset
+                job.squares[i] = add_up_piece(piece, gradient)
         gradient.count = 1
     if job.measuring:
         barrier(member)
@@ -193,17 +197,18 @@ cdef void close_batch(Training* job, Member* member, Span mine, Gradient gradien
             stride.scale = job.rule.clip_norm / norm
     if job.updating:
         gradient.replies *= job.slabs > 0 and member.size > 1
-        for i in range(mine.start, mine.stop):
+        for i in range(pieces.start, pieces.stop):
             piece = &job.cut.pieces[i]
-            gradient.values = job.gradients + piece.offset
-            job.penalties[i] = update_piece(&job.rule, &stride, piece, gradient, piece.stride)
+            if is_mine(piece, mine):
+                gradient.values = job.gradients + piece.offset
+                job.penalties[i] = update_piece(&job.rule, &stride, piece, gradient, piece.stride)
 
 
 cdef void collect_updates(const Training* job, Span mine, Span groups, Index jump) noexcept nogil:
     cdef Index group, i
     for group in range(groups.start, groups.stop):
         for i in range(job.cut.count):
-            if not mine.start <= i < mine.stop:
+            if not is_mine(&job.cut.pieces[i], mine):
                 collect_piece(&job.cut.pieces[i], job.gradients + group * jump, job.rule.parameters)
 
 
@@ -221,7 +226,7 @@ cdef void train_share(void* pointer, Member* member) noexcept nogil:
     cdef Training own = shared[0]
     cdef Training* job = &own
     cdef bint copying = job.updating and job.slabs and member.size > 1
-    cdef Span mine = my_pieces(&job.cut, member)
+    cdef Span mine = share(job.cut.parameters, member.rank, member.size, 1), pieces = my_pieces(&job.cut, mine)
     cdef Index count = group_count(job, member.size), group = gradient_count(job) // count
     cdef Span groups = share(count, member.rank, member.size, 1)
     cdef Gradient gradient = Gradient(NULL, count, group * job.gradient_jump, count, group * job.gradient_jump)
@@ -248,9 +253,9 @@ cdef void train_share(void* pointer, Member* member) noexcept nogil:
             slab_round(job, &now, Span(groups.start * group, groups.stop * group), group, member.rank)
             barrier(member)
         else:
-            shared_round(job, &now, member, mine, &stride if at_once else NULL)
+            shared_round(job, &now, member, pieces, &stride if at_once else NULL)
         if now.closes and not at_once:
-            close_batch(job, member, mine, gradient, stride)
+            close_batch(job, member, mine, pieces, gradient, stride)
         if leader:
             if now.closes:
                 job.losses[now.step] = collect_loss(job)

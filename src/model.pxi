@@ -244,7 +244,7 @@ cdef class Model:
         """Run all steps, and copy the last gradient to `gradient` unless that is NULL."""
         cdef double row_work = 3 * self.row_work(&job.data, min(job.batch, <Index>CHUNK_ROWS))
         plan_rounds(job, row_work)
-        job.cut = cut_pieces(&job.net, job.piece_rows, False, NULL)
+        job.cut = cut_pieces(&job.net, job.piece_rows, BANDS, 0, NULL)
         cdef double work = row_work * job.round_rows + job.updating * <double>UPDATE_WORK * job.cut.parameters / LANES
         cdef int threads = fit_to_team(job, threads_for(work, self.threads), work)
         self.furnish(job, scratch, threads, gradient)
@@ -297,7 +297,7 @@ cdef class Model:
         job.sums, job.penalties = <double*>(room + sums), <double*>(room + penalties)
         job.squares, job.weight_sums = <double*>(room + squares), <double*>(room + weight_sums)
         memset(job.sums, 0, sum_count(job) * SLOT * sizeof(double))
-        job.cut = cut_pieces(&job.net, job.piece_rows, job.slabs > 0, <Piece*>(room + pieces))
+        job.cut = cut_pieces(&job.net, job.piece_rows, deal_for(job), job.cut.parameters, <Piece*>(room + pieces))
         return 0
 
     def gradient(self, tuple examples, tuple loss, learns, cnp.ndarray gradient, cnp.ndarray input_gradient, step):

@@ -17,6 +17,11 @@ cdef struct Piece:
     Index rows, columns, stride
     Index middle  # where it stands among all parameters that are cut, which decides its thread
 
+cdef enum Deal:  # what a thread gets of the pieces; a line that changes cores is dear
+    BANDS  # few bands of columns, so that it reads few of the others' activations
+    WHOLE_ROWS  # one run of memory, which the others hand over fastest
+    OWN_UNITS  # in each layer, the weights that it used in a forward pass that the team shared
+
 cdef struct Cut:
     Piece* pieces  # or NULL, just to count
     Index count, parameters
@@ -33,7 +38,7 @@ cdef inline Piece whole_tensor(const Stage* stage, int s, bint bias) noexcept no
     return Piece(WEIGHTS, s, stage.weight, 0, 0, stage.outputs, stage.inputs, stage.inputs, 0)
 
 
-cdef void cut_tensor(Cut* cut, Piece tensor, Index batch_rows, bint by_rows) noexcept nogil:
+cdef void cut_tensor(Cut* cut, Piece tensor, Index batch_rows, Deal deal, Index total) noexcept nogil:
     cdef Index bands = 1, height = tile_height(TILE_VECTORS), size = tuning.piece_size, band, rows
     cdef Index before = cut.parameters
     cdef Piece piece = tensor
@@ -54,8 +59,10 @@ cdef void cut_tensor(Cut* cut, Piece tensor, Index batch_rows, bint by_rows) noe
                 piece.rows = rows
             piece.offset = tensor.offset + piece.row * tensor.stride + piece.column
             piece.middle = cut.parameters + piece.rows * piece.columns // 2
-            if by_rows:
+            if deal == WHOLE_ROWS:
                 piece.middle = before + (2 * piece.row + piece.rows) * tensor.columns // 2
+            elif deal == OWN_UNITS:
+                piece.middle = (2 * piece.row + piece.rows) * total // (2 * tensor.rows)
             if cut.pieces != NULL:
                 cut.pieces[cut.count] = piece
             cut.count += 1
@@ -64,14 +71,14 @@ cdef void cut_tensor(Cut* cut, Piece tensor, Index batch_rows, bint by_rows) noe
             piece.row += piece.rows
 
 
-cdef Cut cut_pieces(const Net* net, Index batch_rows, bint by_rows, Piece* pieces) noexcept nogil:
-    """Threads get whole bands, whose inputs they keep in cache, or whole rows, which move faster between cores."""
+cdef Cut cut_pieces(const Net* net, Index batch_rows, Deal deal, Index total, Piece* pieces) noexcept nogil:
+    """`total` is the count of parameters that a cut without pieces has found."""
     cdef Cut cut = Cut(pieces, 0, 0, 0)
     cdef int s
     for s in range(1, net.last + 1):
         if net.places[s].learns:
-            cut_tensor(&cut, whole_tensor(&net.stages[s], s, False), batch_rows, by_rows)
-            cut_tensor(&cut, whole_tensor(&net.stages[s], s, True), batch_rows, by_rows)
+            cut_tensor(&cut, whole_tensor(&net.stages[s], s, False), batch_rows, deal, total)
+            cut_tensor(&cut, whole_tensor(&net.stages[s], s, True), batch_rows, deal, total)
     return cut
 
 
@@ -90,13 +97,15 @@ cdef Span my_pieces(const Cut* cut, Span mine) noexcept nogil:
     return pieces
 
 
-cdef Piece joined(const Piece* pieces, Index count, Index batch_rows) noexcept nogil:
+cdef Piece joined(const Piece* pieces, Index count, Span mine, Index batch_rows) noexcept nogil:
     """The first piece with those of the next that should share its product, so that its inputs come from L1."""
     cdef Piece block = pieces[0]
     cdef Index i
     if block.kind == WEIGHTS and batch_rows >= tuning.skip_rows:
         for i in range(1, count):
             if pieces[i].row != block.row + block.rows or block.rows + pieces[i].rows > SKIP_ROWS:
+                break
+            if not is_mine(&pieces[i], mine):
                 break
             block.rows += pieces[i].rows
     return block

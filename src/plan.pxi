@@ -97,6 +97,14 @@ cdef int fit_to_team(Training* job, int threads, double work) noexcept nogil:
     return <int>min(threads, job.slabs or threads)
 
 
+cdef inline Deal deal_for(const Training* job) noexcept nogil:
+    if job.slabs:
+        return WHOLE_ROWS
+    if job.batch <= CHUNK_ROWS:
+        return OWN_UNITS
+    return BANDS
+
+
 cdef inline Index round_chunks(const Training* job, Index rows) noexcept nogil:
     return 2 if job.slabs == 2 and job.batch <= CHUNK_ROWS else chunk_count(rows)
 

@@ -135,7 +135,7 @@ cdef void keep_gradient(
 
 
 cdef void shared_round(
-    Training* job, const Position* now, Member* member, Span mine, const Stride* stride
+    Training* job, const Position* now, Member* member, Span mine, Span pieces, const Stride* stride
 ) noexcept nogil:
     """Sum the round's gradient into `gradients`, or, given a stride, apply it at once."""
     cdef Chunk chunks[MAX_CHUNKS]
@@ -149,10 +149,12 @@ cdef void shared_round(
     both_passes(job, &crew, job.sums + (crew.chunks - chunks) * SLOT)
     barrier(member)
     block.rows = 0
-    for i in range(mine.start, mine.stop):
+    for i in range(pieces.start, pieces.stop):
         piece = &job.cut.pieces[i]
+        if not is_mine(piece, mine):
+            continue
         if done == block.rows:
-            block, done = joined(piece, mine.stop - i, job.piece_rows), 0
+            block, done = joined(piece, pieces.stop - i, mine, job.piece_rows), 0
             if stride == NULL:
                 keep_gradient(job, &block, chunks, count, not now.opens)
             else:
@@ -253,7 +255,7 @@ cdef void train_share(void* pointer, Member* member) noexcept nogil:
             slab_round(job, &now, Span(groups.start * group, groups.stop * group), group, member.rank)
             barrier(member)
         else:
-            shared_round(job, &now, member, pieces, &stride if at_once else NULL)
+            shared_round(job, &now, member, mine, pieces, &stride if at_once else NULL)
         if now.closes and not at_once:
             close_batch(job, member, mine, pieces, gradient, stride)
         if leader:

@@ -5,8 +5,10 @@ BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet
 KERNELS := CMakeLists.txt pyproject.toml mlp_fast/version.py $(shell find src -type f)
 NATIVE_TESTS := $(addprefix tests/test_,kernels.py bfloat16.py activation_accuracy.py numbers.py threads.py)
+HELD_TO_avx2 := MLP_FAST_ISA=avx2 OPENBLAS_CORETYPE=Haswell NPY_DISABLE_CPU_FEATURES="X86_V4 AVX512_ICL AVX512_SPR" \
+	ATEN_CPU_CAPABILITY=avx2 MKL_ENABLE_INSTRUCTIONS=AVX2 ONEDNN_MAX_CPU_ISA=AVX2 XLA_FLAGS=--xla_cpu_max_isa=AVX2
 # These two variables would pin the peers' BLAS to settings that are not its best.
-BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python
+BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(HELD_TO_$(ISA)) $(BIN)/python
 
 .PHONY: demo test lint bench peers sanitize wheels emulate compilers
 
@@ -23,7 +25,7 @@ lint: .venv/built .venv/test .venv/lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# ONLY picks tables, as in `make bench ONLY="training or serving"`.
+# ONLY picks tables, as in `make bench ONLY="training or serving"`. ISA=avx2 holds every library to AVX2.
 bench: .venv/built .venv/bench
 	mkdir -p build
 	$(BENCH) -m pytest -q benchmarks -k "$(ONLY)" --benchmark-quiet --benchmark-json build/benchmarks.json

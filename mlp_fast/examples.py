@@ -1,7 +1,7 @@
 """Checked inputs, targets and weights, and the ways to go through them."""
 
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -91,11 +91,20 @@ class Reader(NamedTuple):
     dtype: np.dtype[Any]
     loss: Loss
     takes_sparse: bool
+    is_finite: Callable[[Array], bool]
 
     def sparse(self, name: str, x: Rows) -> Rows:
         if not self.takes_sparse:
             raise TypeError(f"{name} is sparse, which needs a network whose first layer is Dense")
         return checks.sparse_rows(name, x, self.dtype)
+
+    def _dense(self, name: str, x: Array, mapped: bool) -> Array:
+        as_it_is = mapped or x.size * self.dtype.itemsize > COPY_BYTES or _is_plain(x, self.dtype)
+        rows = x if as_it_is else checks.cast(x, self.dtype)
+        if not (_is_plain(rows, self.dtype) and rows.flags.c_contiguous and self.is_finite(rows)):
+            for start, stop in checks.blocks(*x.shape):
+                checks.finite(name, x[start:stop], self.dtype, start)
+        return rows
 
     def read(self, x: Any, y: Any, sample_weight: Any, prefix: str = "") -> Examples:
         """The weights are not yet scaled."""
@@ -105,11 +114,8 @@ class Reader(NamedTuple):
             raise ValueError(f"{prefix}x has no rows")
         if not isinstance(rows, np.ndarray):
             rows = self.sparse(prefix + "x", rows)
-        elif isinstance(x, np.memmap) or rows.size * self.dtype.itemsize > COPY_BYTES or _is_plain(rows, self.dtype):
-            for start, stop in checks.blocks(*rows.shape):
-                checks.finite(prefix + "x", rows[start:stop], self.dtype, start)
         else:
-            rows = checks.finite(prefix + "x", rows, self.dtype)
+            rows = self._dense(prefix + "x", rows, isinstance(x, np.memmap))
         targets = self.loss.targets(prefix + "y", y, self.outputs, self.dtype)
         if len(targets) != count:
             raise ValueError(f"{prefix}x has {count} rows, but {prefix}y has {len(targets)}")

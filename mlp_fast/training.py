@@ -152,7 +152,7 @@ class Fit:
         engine, examples = self.engine, self.feed.latest
         # Squared gradients overflow before the loss does, and then freeze their weights.
         arrays = (engine.packed.values, *self.state.moments[-1:])
-        if not all(np.isfinite(array).all() for array in arrays):
+        if not all(map(engine.is_finite, arrays)):
             self.diverge("a weight or its gradient", len(self.history))
         if not math.isfinite(engine.mean_loss(examples.part(slice(PROBE_ROWS)))):
             self.diverge("the loss", len(self.history))

@@ -1,4 +1,4 @@
-# Whole arrays, value by value: what a lone activation or dropout layer needs.
+# Whole arrays, value by value: for a lone activation or dropout layer, and for checks.
 
 cdef struct FlatActivation:
     int code
@@ -55,3 +55,22 @@ def multiply_arrays(cnp.ndarray left, cnp.ndarray right, int threads):
     cdef Factors job = Factors(reals(left, size), reals(right, size), reals(result, size), size)
     run_on_values(multiply_share, &job, 4.0 * size, threads)
     return result
+
+
+cdef struct Scan:
+    const real* values
+    Index size
+    int64_t faults
+
+
+cdef void scan_share(void* pointer, Member* member) noexcept nogil:
+    cdef Scan* job = <Scan*>pointer
+    cdef Span span = share(job.size, member.rank, member.size, LINE)
+    if not all_finite(job.values + span.start, 0, 1, span.stop - span.start):
+        atomic_add(&job.faults, 1)
+
+
+def is_finite(cnp.ndarray array, int threads):
+    cdef Scan job = Scan(reals(array, 0), cnp.PyArray_SIZE(array), 0)
+    run_on_values(scan_share, &job, job.size, threads)
+    return job.faults == 0

@@ -43,6 +43,9 @@ class CompiledSteps(Stepwise):
         native.kernels(self.dtype).shuffle(rng.bit_generator, order)
         return order
 
+    def is_finite(self, values: Array) -> bool:
+        return native.kernels(self.dtype).is_finite(values, self.threads)
+
     def route(self, layer: Layer) -> str:
         return "compiled" if type(layer) in WITH_KERNELS else "NumPy"
 

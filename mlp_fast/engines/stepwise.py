@@ -28,8 +28,11 @@ class Stepwise:
     def __init__(self, layers: Sequence[Layer], widths: Sequence[int], loss: Loss, packed: Packed) -> None:
         self.layers, self.widths, self.loss, self.packed = layers, widths, loss, packed
         self.inputs, self.outputs, self.dtype = widths[0], widths[-1], packed.values.dtype
-        self.reader = Reader(self.inputs, self.outputs, self.dtype, loss, isinstance(layers[0], Dense))
         self.lock = threading.RLock()  # layers keep values from forward to backward
+
+    @property
+    def reader(self) -> Reader:
+        return Reader(self.inputs, self.outputs, self.dtype, self.loss, isinstance(self.layers[0], Dense), self.is_finite)
 
     # The algorithm.
 
@@ -117,6 +120,11 @@ class Stepwise:
 
     def shuffled(self, rng: "np.random.Generator", rows: int) -> Array:
         return rng.permutation(rows)
+
+    def is_finite(self, values: Array) -> bool:
+        """For a contiguous array of the network's dtype."""
+        flat = values.reshape(-1)
+        return all(np.isfinite(flat[start:stop]).all() for start, stop in checks.blocks(flat.size, 1))
 
     def learns(self) -> list[bool]:
         return [not layer.frozen and bool(layer.parameters) for layer in self.layers]

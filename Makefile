@@ -6,7 +6,8 @@ INSTALL := $(BIN)/pip install --quiet
 KERNELS := CMakeLists.txt pyproject.toml mlp_fast/version.py $(shell find src -type f)
 NATIVE_TESTS := $(addprefix tests/test_,kernels.py bfloat16.py activation_accuracy.py numbers.py threads.py)
 HELD_TO_avx2 := MLP_FAST_ISA=avx2 OPENBLAS_CORETYPE=Haswell NPY_DISABLE_CPU_FEATURES="X86_V4 AVX512_ICL AVX512_SPR" \
-	ATEN_CPU_CAPABILITY=avx2 MKL_ENABLE_INSTRUCTIONS=AVX2 ONEDNN_MAX_CPU_ISA=AVX2 XLA_FLAGS=--xla_cpu_max_isa=AVX2
+	ATEN_CPU_CAPABILITY=avx2 MKL_ENABLE_INSTRUCTIONS=AVX2 ONEDNN_MAX_CPU_ISA=AVX2 \
+	XLA_FLAGS="--xla_cpu_max_isa=AVX2 --xla_cpu_experimental_ynn_fusion_type="
 # These two variables would pin the peers' BLAS to settings that are not its best.
 BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(HELD_TO_$(ISA)) $(BIN)/python
 

@@ -1,6 +1,7 @@
 """The timed runs. Contenders take turns, round after round; report.py makes the tables."""
 
 import math
+import timeit
 
 import pytest
 
@@ -41,7 +42,9 @@ def measure(benchmark, workers, case, name, cores):
             workers[name, cores] = Worker(name, cores)
         with workers[name, cores] as worker:
             worker.load(case, training)
-            result = benchmark.pedantic(worker.run, rounds=2, warmup_rounds=1)
+            seconds = timeit.timeit(worker.run, number=1)
+            repeats = int((0.03 if "sweep" in table else 0.2) / seconds)
+            result = benchmark.pedantic(worker.run, rounds=max(1 if "sweep" in table else 2, repeats))
         benchmark.extra_info.update(
             table=table,
             case=case.name,

@@ -23,13 +23,20 @@ cdef void thin_forward(const Net* net, int s, const Chunk* chunk, Span units) no
     cdef const Place* place = &net.places[s]
     cdef Index unit = units.start, row, left
     cdef vec products[THIN_ROWS]
+    cdef bint together = chunk.rows > 1 and 2 * stage.inputs >= tuning.long_row
+    cdef Dots dots
     while unit < units.stop:
         left = units.stop - unit
-        dot_rows(
-            net.parameters + stage.weight + unit * stage.inputs, stage.inputs, left,
-            chunk.space + below.rows, below.row_stride, chunk.rows, products,
+        dots = Dots(
+            net.parameters + stage.weight + unit * stage.inputs, left, stage.inputs,
+            chunk.space + below.rows, below.row_stride,
         )
+        if together:
+            dot_rows(&dots, chunk.rows, products)
         for row in range(chunk.rows):
+            if not together:
+                products[row] = dot_one_row(dots)
+                dots.inputs += dots.stride
             store(
                 chunk.space + place.rows + row * place.row_stride + unit,
                 load_up_to(net.parameters + stage.bias + unit, left) + products[row],
@@ -78,7 +85,7 @@ cdef void rows_backward(const Net* net, int s, const Chunk* chunk, Span units, r
     p.b, p.b_step = net.parameters + stage.weight + units.start, stage.inputs
     if below.gate == MASK:
         p.finish, p.gate = MASK, chunk.space + below.rows + units.start
-    if place.skips_deltas and not is_thin(chunk.rows, stage.inputs):
+    if place.skips_deltas:
         p.a, p.a_row = chunk.space + place.delta_rows, place.row_stride
         multiply_skipping(&p, stage.outputs, ROWS)
     else:

@@ -127,12 +127,14 @@ cdef class Model:
         return work * min(3, <double>round_up(rows, LANES) / rows)
 
     cdef int run_forward(self, Prediction* job, list taps=None) except -1:
-        cdef Index rows = min(job.data.count, <Index>CHUNK_ROWS), total = ceil_div(job.data.count, CHUNK_ROWS)
+        cdef Index rows = min(job.data.count, <Index>CHUNK_ROWS)
         job.faults = 0
-        if total == 0:
+        if rows == 0:
             return 0
-        cdef double chunk_work = self.row_work(&job.data, rows) * rows, work
-        cdef int threads = threads_for(chunk_work * job.data.count / rows, self.threads)
+        cdef double work = self.row_work(&job.data, rows) * job.data.count
+        cdef int threads = threads_for(work, self.threads)
+        cdef Index total = chunks_for(job.data.count, threads, self.size)
+        cdef double chunk_work = work / total
         cdef Index stint = threads * max(1, <Index>(tuning.slice_work / chunk_work))
         cdef Scratch scratch = self.borrow(&job.net, &job.data)
         cdef Pace pace
@@ -146,15 +148,11 @@ cdef class Model:
             threads > 1 and total <= min(4 * threads, <Index>MAX_CHUNKS, stint)
             and chunk_work * total >= <double>tuning.shared_work * threads * self.last
         )
-        job.chunk_rows = CHUNK_ROWS
-        if total < threads and halves_serve(job.data.count, self.size):
-            job.chunk_rows, job.shared, chunk_work = CHUNK_ROWS // 2, False, chunk_work / 2
-            total = ceil_div(job.data.count, job.chunk_rows)
         if not job.shared:
             threads = <int>min(threads, total)
         lay_out_forward(&job.net, rows, job.loss.targets if job.head == LOSS else 0)
         job.space = scratch.room(job.net.space * (total if job.shared else threads))
-        job.chunks.stop = 0
+        job.chunks.stop, job.total = 0, total
         while job.chunks.stop < total and not job.faults:
             if job.chunks.stop:
                 PyErr_CheckSignals()

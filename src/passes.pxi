@@ -51,8 +51,8 @@ cdef void by_rows(RowPass work, const Net* net, int s, const Crew* crew) noexcep
     meet(crew)
 
 
-cdef inline bint goes_thin(const Net* net, int s, const Chunk* chunk) noexcept nogil:
-    return s <= net.last and net.stages[s].core == DENSE and is_thin(chunk.rows, net.stages[s].inputs)
+cdef inline bint feeds_thin(const Net* net, int s) noexcept nogil:
+    return s < net.last and net.places[s + 1].thin
 
 
 cdef void copy_panel(const Chunk* chunk, Index source, Index target, Span units) noexcept nogil:
@@ -68,7 +68,7 @@ cdef bint read_inputs(const Net* net, const Data* data, const Chunk* chunk, Span
     cdef Index width = units.stop - units.start
     if not (place.wants_panel or place.wants_rows):
         return True
-    if goes_thin(net, 1, chunk) or not place.wants_panel:
+    if feeds_thin(net, 0) or not place.wants_panel:
         copy_rows(&data.x, data, chunk, rows, place.row_stride, units)
         return not checked or all_finite(rows + units.start, place.row_stride, chunk.rows, width)
     read_panel(&data.x, data, chunk, place, place.output, units, place.wants_rows)
@@ -96,7 +96,7 @@ cdef void forward_stage(const Net* net, int s, const Data* data, const Chunk* ch
     cdef real* slopes = NULL
     cdef Index width = units.stop - units.start
     cdef bint plain = place.slope == ABSENT and not drops(net, stage)
-    cdef bint thin = goes_thin(net, s, chunk), next_thin = goes_thin(net, s + 1, chunk), rows_filled = False
+    cdef bint thin = place.thin, next_thin = feeds_thin(net, s), rows_filled = False
     cdef int activation = stage.activation
     cdef Finish finish = RECTIFY if plain and activation == RELU else KEEP
     cdef int left_to_do = NO_ACTIVATION if finish == RECTIFY else activation
@@ -178,7 +178,7 @@ cdef void backward_stage(const Net* net, int s, const Chunk* chunk, Span units) 
     cdef bint sloped = place.gate == SCALE
     cdef bint wants_rows = place.delta_rows != ABSENT
     cdef real* rows = chunk.space + (place.delta_rows if wants_rows else net.spare)
-    if goes_thin(net, s + 1, chunk) or (above == DENSE and place[1].skips_deltas):
+    if feeds_thin(net, s) or (above == DENSE and place[1].skips_deltas):
         rows_backward(net, s + 1, chunk, units, rows)
         to_panel(chunk, rows, place.row_stride, place.delta, units)
         wants_rows &= sloped

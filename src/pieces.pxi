@@ -165,7 +165,7 @@ cdef void piece_gradient(
         p.depth, p.accumulate = chunk.rows, accumulate
         if place.skips_in_gradient:
             multiply_skipping(&p, chunk.rows, READY)
-        elif HAS_PAIRS and place.packing == PAIRED and not is_thin(chunk.rows, net.stages[piece.stage].inputs):
+        elif HAS_PAIRS and place.packing == PAIRED:
             paired_block(&p)
         else:
             multiply_block(&p)

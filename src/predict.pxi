@@ -7,7 +7,7 @@ cdef struct Prediction:
     Head head
     void* result  # a row for each row, or for LOSS a sum for each SCORE_ROWS rows
     real* space
-    Index chunk_rows
+    Index total  # chunks
     Span chunks  # to do in this call
     bint shared  # whether the team works on all chunks together
     bint checked  # whether inputs that are not finite count as faults
@@ -28,16 +28,18 @@ cdef bint finish_rows(const Prediction* job, const Chunk* whole, Span rows) noex
     return True
 
 
-cdef inline bint halves_serve(Index rows, Index parameters) noexcept nogil:
-    """Whether threads should take half a chunk each, and never meet. A thin remainder would change the bits."""
-    cdef Index half = CHUNK_ROWS // 2
-    return parameters <= tuning.half_chunk_parameters and rows > half and (rows - 1) % half >= THIN_ROWS
+cdef inline Index chunks_for(Index rows, int threads, Index parameters) noexcept nogil:
+    """Smaller chunks give the same bits, and may give each thread as many."""
+    cdef Index fewest = ceil_div(rows, CHUNK_ROWS), even = round_up(fewest, threads)
+    if ceil_div(rows, CHUNK_ROWS // 2) < even or (fewest < threads and parameters > tuning.half_chunk_parameters):
+        return fewest
+    return even
 
 
 cdef inline Chunk chunk_number(const Prediction* job, Index number, Index workspace) noexcept nogil:
-    cdef Index first = number * job.chunk_rows
-    cdef Index rows = min(job.data.count - first, job.chunk_rows)
-    return Chunk(job.space + workspace * job.net.space, first, rows, round_up(rows, LANES), first, job.step)
+    cdef Span rows = share(job.data.count, number, job.total, SCORE_ROWS)
+    cdef Index count = rows.stop - rows.start
+    return Chunk(job.space + workspace * job.net.space, rows.start, count, round_up(count, LANES), rows.start, job.step)
 
 
 cdef void predict_crew(Prediction* job, const Crew* crew) noexcept nogil:

@@ -39,6 +39,7 @@ cdef struct Place:
     Index rows  # the output as a row-major matrix
     Index row_stride
     bint wants_rows, wants_panel  # the forms in which the output will be read
+    bint thin  # whether a dense core has so few rows that it works on them as rows
     bint skips_inputs, skips_deltas, skips_in_gradient  # whether each of a dense core's products skips zeros
     Packing packing, backward_packing  # where they do not
     bint learns
@@ -91,7 +92,8 @@ cdef void choose_products(Net* net, Index rows) noexcept nogil:
     cdef int s
     for s in range(net.last + 1):
         stage, place = &net.stages[s], &net.places[s]
-        dense = stage.core == DENSE
+        place.thin = stage.core == DENSE and is_thin(rows, stage.inputs)
+        dense = stage.core == DENSE and not place.thin
         place.packing = place.backward_packing = UNPACKED
         if dense and net.bfloat16 and min(stage.inputs, stage.outputs) >= tuning.pair_width:
             place.packing, place.backward_packing, dense = PAIRED, PAIRED, False
@@ -129,7 +131,7 @@ cdef void lay_out_forward(Net* net, Index rows, Index targets) noexcept nogil:
         net.places[s] = Place(
             output=panels[s % 2], delta=ABSENT, slope=ABSENT, kept=ABSENT, delta_rows=ABSENT, rows=matrices[s % 2],
             row_stride=padded(width), wants_rows=False, wants_panel=True, skips_inputs=False, skips_deltas=False,
-            skips_in_gradient=False, packing=UNPACKED, backward_packing=UNPACKED, learns=False, gate=KEEP,
+            skips_in_gradient=False, thin=False, packing=UNPACKED, backward_packing=UNPACKED, learns=False, gate=KEEP,
         )
     choose_products(net, rows)
     for s in range(net.last):

@@ -154,7 +154,7 @@ def pair(layers, loss, dtype, **options):
 
 
 @pytest.mark.usefixtures("plan")
-@pytest.mark.parametrize("rows", [1, 2, 7, 17, 64, 65, 200, 300])
+@pytest.mark.parametrize("rows", [1, 2, 5, 7, 17, 40, 64, 65, 200, 300])
 def test_passes_match_the_reference(dtype, rng, rows):
     fast, plain = pair(mixed_layers, "cross_entropy", dtype)
     x, y = fenced(rng.normal(size=(rows, 19)).astype(dtype), True), rng.integers(6, size=rows)

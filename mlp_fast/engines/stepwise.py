@@ -32,7 +32,9 @@ class Stepwise:
 
     @property
     def reader(self) -> Reader:
-        return Reader(self.inputs, self.outputs, self.dtype, self.loss, isinstance(self.layers[0], Dense), self.is_finite)
+        return Reader(
+            self.inputs, self.outputs, self.dtype, self.loss, isinstance(self.layers[0], Dense), self.is_finite
+        )
 
     # The algorithm.
 

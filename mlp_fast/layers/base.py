@@ -95,6 +95,7 @@ class BuiltIn(Layer):
     _fixed: tuple[str, ...] = ()  # settings that compiled networks have copied
     _takes_sparse = False
     _shape: tuple[int, ...] | None = None  # of the output that `backward` may be called for
+    _dtype: DTypeLike
     _kept: Any = None
     _threads = 0
     _bfloat16 = False

@@ -244,10 +244,8 @@ cdef class Model:
         plan_rounds(job, row_work)
         job.cut = cut_pieces(&job.net, job.piece_rows, BANDS, 0, NULL)
         cdef double work = row_work * job.round_rows + job.updating * <double>UPDATE_WORK * job.cut.parameters / LANES
-        cdef int threads = fit_to_team(job, threads_for(work, self.threads), work)
-        self.furnish(job, scratch, threads, gradient)
         job.slice_rows = <Index>(job.round_rows * (tuning.slice_work / 64.0 / work))
-        self.run_slices(job, threads, work)
+        self.run_slices(job, scratch, gradient, work)
         cdef Piece tensor
         cdef int s, bias
         for s in range(1, self.last + 1 if gradient != NULL and gradient != job.gradients else 0):
@@ -257,19 +255,24 @@ cdef class Model:
         self.spare.append(scratch)
         return 0
 
-    cdef int run_slices(self, Training* job, int threads, double round_work) except -1:
+    cdef int run_slices(self, Training* job, Scratch scratch, real* gradient, double round_work) except -1:
         cdef Pace pace = self.pace_for(True, round_work)
         cdef Index short_run = job.round_rows * (3 + <Index>(TRIAL_WORK / round_work)), first
         cdef double row_work = round_work / job.round_rows
+        cdef int most = fit_to_team(job, threads_for(round_work, self.threads), round_work), planned = 0, team = 0, size
         cdef int64_t start, end
         while job.cursor < job.data.count and not job.diverged:
             PyErr_CheckSignals()
+            size = pace.team(most)
+            if size != planned and job.cursor % job.batch == 0:  # within a batch, the sums so far must stay
+                planned, team = size, fit_to_team(job, size, round_work)
+                self.furnish(job, scratch, team, gradient)
             job.pause, job.stop, first, start = False, job.data.count, job.cursor, nanoseconds()
-            if threads > 1 and pace.wants_short_runs():
+            if most > 1 and pace.wants_short_runs():
                 job.stop = min(job.stop, first + short_run)
-            end = run_released(train_share, job, pace.team(threads), row_work * (job.data.count - first))
-            if threads > 1:
-                pace.note(threads, row_work * (job.cursor - first), start, end)
+            end = run_released(train_share, job, min(size, team), row_work * (job.data.count - first))
+            if most > 1:
+                pace.note(most, row_work * (job.cursor - first), start, end)
         return 0
 
     cdef int furnish(self, Training* job, Scratch scratch, int threads, real* gradient) except -1:

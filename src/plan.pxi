@@ -27,7 +27,7 @@ cdef struct Training:
     Index size  # of the parameters
     Index batch, round_rows
     Index piece_rows  # whose inputs should stay in cache from piece to piece
-    Index slabs  # 0 for shared rounds
+    Index planned_slabs, slabs  # from the shapes, and for the present team; 0 for shared rounds
     bint halves  # whether shared rounds keep two sums
     Cut cut
     double scale  # turns the sum over the batch into its loss
@@ -63,15 +63,15 @@ cdef void plan_rounds(Training* job, double row_work) noexcept nogil:
     job.halves = may_switch(job) and job.batch > 2 * CHUNK_ROWS
     if job.size > tuning.slab_parameters or job.net.stages[1].core == SPARSE or job.batch < 2 * LINE:
         return
-    job.slabs, job.piece_rows = 1, CHUNK_ROWS
+    job.planned_slabs, job.piece_rows = 1, CHUNK_ROWS
     # A slab of less than a chunk is slower, so only the first split goes below that.
     while (
-        job.slabs < MAX_SLABS
-        and 2 * job.slabs * tuning.slab_work <= row_work * vectors * LANES
-        and (job.slabs == 1 or 2 * job.slabs * CHUNK_ROWS <= job.batch)
+        job.planned_slabs < MAX_SLABS
+        and 2 * job.planned_slabs * tuning.slab_work <= row_work * vectors * LANES
+        and (job.planned_slabs == 1 or 2 * job.planned_slabs * CHUNK_ROWS <= job.batch)
     ):
-        job.slabs *= 2
-    job.round_rows = min(job.batch, job.slabs * tuning.round_rows)
+        job.planned_slabs *= 2
+    job.round_rows = min(job.batch, job.planned_slabs * tuning.round_rows)
 
 
 cdef inline bint may_switch(const Training* job) noexcept nogil:
@@ -89,6 +89,7 @@ cdef inline bint sums_like_halves(const Training* job, Index slabs) noexcept nog
 cdef int fit_to_team(Training* job, int threads, double work) noexcept nogil:
     """Take the way that suits up to `threads` threads, and return how many to use."""
     cdef int sharing = <int>min(<double>threads, work / (3 * job.net.last * tuning.shared_work + 1))
+    job.slabs = job.planned_slabs
     if may_switch(job) and job.slabs and sharing >= 4 * job.slabs and sums_like_halves(job, job.slabs):
         job.slabs = 0
         return sharing

@@ -134,6 +134,15 @@ def test_a_team_that_beats_the_limit_of_half_is_left_alone():
         assert pace.team(16) == 16
 
 
+@pytest.mark.parametrize("batch", [100, 300, 3000])
+def test_changes_of_team_within_a_fit_leave_no_trace(rng, batch):
+    x, y = rng.normal(size=(30_000, 60)), rng.normal(size=(30_000, 3))
+    nets = [mlp_fast.Network.from_sizes([60, 300, 200, 3], seed=0, n_threads=threads) for threads in (1, 8)]
+    losses = [net.fit(x, y, epochs=2, batch_size=batch).loss for net in nets]  # eight threads are seldom the fastest
+    assert losses[0] == losses[1]
+    np.testing.assert_array_equal(*(net.get_parameters() for net in nets))
+
+
 def test_threads_of_one_core_count_once(tmp_path):
     for cpu, siblings in enumerate(["0,3", "1,4", "2", "0,3", "1,4"]):
         folder = tmp_path / f"sys/devices/system/cpu/cpu{cpu}/topology"

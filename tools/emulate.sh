@@ -22,7 +22,7 @@ for machine in aarch64 x86_64; do
         [ -d "$folder/root" ] || mmdebstrap --variant=extract --architectures="${debian_name[$machine]}" \
             --include=python3,libgomp1,libstdc++6 "$(. /etc/os-release && echo "$VERSION_CODENAME")" "$folder/root"
         pip install --quiet --target "$folder/packages" --only-binary :all: --platform "manylinux_2_28_$machine" \
-            numpy scipy hypothesis pytest pytest-timeout threadpoolctl
+            numpy scipy hypothesis pytest pytest-timeout threadpoolctl tqdm
         CC=$machine-linux-gnu-gcc pip install --quiet --no-deps --target "$folder/packages" \
             -C cmake.define.CMAKE_SYSTEM_NAME=Linux -C "cmake.define.CMAKE_SYSTEM_PROCESSOR=$machine" .
         emulator+=(-L "$folder/root" "$folder/root/usr/bin/python3")

@@ -6,7 +6,8 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 export PATH="$PWD/.venv/bin:$PATH"
 declare -A debian_name=([aarch64]=arm64 [x86_64]=amd64) cpu=([aarch64]=cortex-a72 [x86_64]=Nehalem)
-declare -A best_isa=([aarch64]=neon [x86_64]=portable)
+# `make test` runs the portable kernels under every plan; here it only matters that they need no AVX.
+declare -A tests=([aarch64]=neon [x86_64]="portable and not (shared or switching or blocks or slabs or teams)")
 
 for machine in aarch64 x86_64; do
     folder=$PWD/build/$machine
@@ -28,7 +29,7 @@ for machine in aarch64 x86_64; do
         emulator+=(-L "$folder/root" "$folder/root/usr/bin/python3")
     fi
     export PYTHONPATH=$folder/packages
-    "${emulator[@]}" -I -c "import runpy, sys; sys.path.insert(0, '$PYTHONPATH'); runpy.run_path('tools/train_once.py')"
-    MLP_FAST_ISA=${best_isa[$machine]} "${emulator[@]}" -m pytest -q --timeout 0 tests/test_kernels.py -k "${best_isa[$machine]}" "$@"
+    "${emulator[@]}" tools/train_once.py
+    "${emulator[@]}" -m pytest -q --timeout 0 tests/test_kernels.py -k "${tests[$machine]}" "$@"
     unset PYTHONPATH
 done

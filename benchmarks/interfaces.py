@@ -64,7 +64,7 @@ def predictions(loss: str, outputs: int, rows: int) -> str:
 if __name__ == "__main__":
     print_table(
         "µs for forward / predict / predict_proba on 54-100-n",
-        ["Loss", *(f"{rows:,} rows" for rows in ROWS)],
+        ["Loss", *(f"{rows:,} row" + "s" * (rows > 1) for rows in ROWS)],
         (
             [loss, *(predictions(loss, outputs, rows) for rows in ROWS)]
             for loss, outputs in [("cross_entropy", 7), ("binary_cross_entropy", 1), ("mse", 1), ("poisson", 1)]

@@ -26,7 +26,7 @@ cdef struct Tuning:
     Index thread_work  # slots between barriers that justify a thread
     Index shared_work  # slots that a stage must give each thread to pay for a barrier of its own
     Index slice_work  # slots that a thread is given between checks for Ctrl-C
-    bint adaptive  # whether to use fewer threads while the cores are busy
+    bint adaptive  # whether to use fewer threads while the cores are busy, or a trial finds that faster
 
 cdef Tuning tuning = Tuning(
     depth_block=32768 // REAL_BITS,

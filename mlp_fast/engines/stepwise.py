@@ -32,6 +32,7 @@ class Stepwise:
 
     @property
     def reader(self) -> Reader:
+        # Not kept: it refers back to this engine, whose memory would then wait for the garbage collector.
         return Reader(
             self.inputs, self.outputs, self.dtype, self.loss, isinstance(self.layers[0], Dense), self.is_finite
         )

@@ -1,0 +1,128 @@
+"""One model of each kind, as the fixtures hold them.
+
+With a checkout on the path, `python tests/stored_models.py FOLDER` writes the fixtures of its format.
+"""
+
+import datetime
+import json
+import pickle
+import sys
+import warnings
+from functools import partial
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+import pandas as pd
+
+import mlp_fast
+from mlp_fast import search
+from mlp_fast.sklearn import MLPClassifier, MLPRegressor
+from mlp_fast.tabular import TabularClassifier, TabularRegressor, recipe
+
+ROWS = np.arange(400)
+X = np.sin(ROWS[:, None] * np.arange(1, 5) ** 0.5)
+Y = (X[:, 0] > 0).astype(int) + (X[:, 1] > 0.5)
+SHOWN = 60  # rows whose predictions are kept
+
+
+def _cycle(*values):
+    return [values[row % len(values)] for row in ROWS]
+
+
+def table():
+    days = pd.Timestamp("2021-03-01") + pd.to_timedelta(ROWS * 37 % 900, "D")
+    return pd.DataFrame(
+        {
+            "constant": 7,
+            "size": np.where(ROWS % 11, X[:, 0], np.nan),
+            "id": [f"row {row}" for row in ROWS],
+            "count": ROWS * 7 % 13,
+            "flag": ROWS % 3 == 0,
+            "colour": _cycle("red", "Red", "green", None, " red", "NA", "TRUE"),
+            "town": [f"town {row % 67}" for row in ROWS],
+            "empty": np.nan,
+            "day": days,
+            "zoned": days.tz_localize("UTC").tz_convert(datetime.timezone(datetime.timedelta(hours=9))),
+            "text day": days.strftime("%Y-%m-%d %H:%M"),
+            "wait": pd.to_timedelta(ROWS % 17, "h"),
+            "code": _cycle("01", "1", "2", "3", "2A", "4.5", None, "7", "8"),
+            "zip": [str(1000 + row % 59) for row in ROWS],
+            "amount": [f"{value:.3f}" if row % 50 else "?" for row, value in enumerate(X[:, 1])],
+            "price": _cycle("$5", "$10", "$1,200"),
+            "grade": pd.Categorical(_cycle(1, 2, 3, 5, 8)),
+            "share": pd.Categorical(_cycle(0.1, 0.25, 0.7)),
+            "band": pd.cut(ROWS % 90, [-1, 30, 60, 90]),
+            "term": pd.Categorical(days.to_period("Y").to_timestamp()),
+            "month": days.to_period("M"),
+        }
+    )
+
+
+def network(nn):
+    layers = [nn.PiecewiseLinear([[-1, 0, 1]] * 4), nn.Dense(8, 6), nn.BatchNorm(6), nn.GELU(), nn.Dropout(0.1)]
+    net = nn.Network([*layers, nn.LayerNorm(6), nn.Dense(6, 3)], "cross_entropy", seed=0)
+    net.fit(X, Y, optimizer=nn.AdamW(nn.CosineDecay(0.02, epochs=8)), epochs=3)
+    return net
+
+
+def squashed():
+    """Ends in a Sigmoid before binary cross-entropy, which only format 1 can hold."""
+    return mlp_fast.Network([mlp_fast.Dense(4, 1), mlp_fast.Sigmoid()], "binary_cross_entropy", seed=0)
+
+
+def _tabular(kind, y, columns=slice(None)):
+    with patch.object(recipe, "WIDTHS", (4,)), patch.object(recipe, "BINS", 3):
+        return kind(n_members=2, random_state=0).fit(table().loc[:, columns], y)
+
+
+def _build(inputs, outputs, seed, units, depth):
+    return mlp_fast.Network.from_sizes([inputs, *[units] * depth, outputs], loss="cross_entropy", seed=seed)
+
+
+def searched(checkpoint=None, depth=1):
+    options = {"build": partial(_build, depth=depth), "checkpoint": checkpoint, "loss": "cross_entropy"}
+    return search.grid_search(X, Y, {"units": [3, 5], "learning_rate": [0.01, 0.1]}, epochs=2, **options)
+
+
+MODELS = {
+    "network": partial(network, mlp_fast),
+    "reference": partial(network, mlp_fast.reference),
+    "squashed": squashed,
+    "mlp-classifier": lambda: MLPClassifier((5,), max_iter=5, random_state=0).fit(X, np.take(list("abc"), Y)),
+    "mlp-multilabel": lambda: MLPClassifier((5,), max_iter=5, random_state=0).fit(X, X[:, :3] > 0),
+    "mlp-regressor": lambda: MLPRegressor("poisson", (5,), max_iter=5, random_state=0).fit(X, Y),
+    "tabular-classifier": lambda: _tabular(TabularClassifier, np.take(["low", "mid", "high"], Y)),
+    "tabular-regressor": lambda: _tabular(TabularRegressor, X[:, :2] + (ROWS % 7)[:, None]),
+    "tabular-constant": lambda: _tabular(TabularRegressor, X[:, 0], ["constant", "id"]),
+    "search": searched,
+    "history": lambda: network(mlp_fast).fit(X, Y, epochs=2, validation=0.2),
+}
+
+
+def answers(model):
+    """All that a model says of the first rows."""
+    if isinstance(model, mlp_fast.History):
+        return {"loss": model.loss, "validation_loss": model.validation_loss}
+    if isinstance(model, search.SearchResult):
+        return answers(model.best_network) | {"scores": [trial["score"] for trial in model.trials]}
+    x = table() if isinstance(model, TabularClassifier | TabularRegressor) else X
+    methods = [name for name in ("predict", "predict_proba", "predict_interval") if hasattr(model, name)]
+    return {name: getattr(model, name)(x[:SHOWN]).tolist() for name in methods}
+
+
+def write(folder, names):
+    expected = {}
+    for name in names:
+        model = MODELS[name]()
+        expected[name] = answers(model)
+        (folder / f"{name}.pickle").write_bytes(pickle.dumps(model))
+        if hasattr(model, "save"):
+            model.save(folder / f"{name}.safetensors")
+    searched(folder / "search.checkpoint")
+    (folder / "answers.json").write_text(json.dumps(expected))
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    write(Path(sys.argv[1]), sys.argv[2:] or MODELS)

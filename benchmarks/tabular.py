@@ -1,8 +1,8 @@
-"""The tabular estimators beside CatBoost and RealMLP-TD, all with their defaults.
+"""The tabular estimators beside CatBoost, both with their defaults.
 
 python -m benchmarks.tabular FOLDER [LIBRARY ...]
 
-RealMLP takes most of an hour, so results are kept in build/tabular.json, and only the named
+CatBoost takes a quarter of an hour, so results are kept in build/tabular.json, and only the named
 libraries run (by default ours). Times are CPU seconds, summed over threads: pin all to the same cores.
 """
 
@@ -22,7 +22,12 @@ from . import tables
 from .report import print_table
 from .worker import CORES
 
-TABLES = ["concrete", "bank", "phoneme", "bike", "letter", "california", "adult"]
+TUNED_ON = ["concrete", "bank", "phoneme", "bike", "letter", "california", "adult"]
+FURTHER = [
+    *("credit_g", "madelon", "telco", "heloc", "amazon", "eucalyptus"),
+    *("students", "satimage", "ames", "airfoil", "cpu_act", "kc_house"),
+]
+TABLES = TUNED_ON + FURTHER
 SPLITS = range(3)
 RESULTS = Path("build/tabular.json")
 
@@ -36,22 +41,15 @@ def ours(table: tables.Table) -> tuple[Any, Any]:
 def catboost(table: tables.Table) -> tuple[Any, Any]:
     from catboost import CatBoostClassifier, CatBoostRegressor
 
-    text = list(table.x.select_dtypes(exclude="number"))
+    days = {name: (dates - dates.min()).dt.days for name, dates in table.x.select_dtypes("datetime").items()}
+    x = table.x.assign(**days)
+    text = list(x.select_dtypes(exclude="number"))
     kind = CatBoostClassifier if table.classifies else CatBoostRegressor
     model = kind(cat_features=text, verbose=False, allow_writing_files=False, thread_count=len(CORES))
-    return model, table.x.fillna(dict.fromkeys(text, "missing"))
+    return model, x.astype(dict.fromkeys(text, object)).fillna(dict.fromkeys(text, "missing"))
 
 
-def realmlp(table: tables.Table) -> tuple[Any, Any]:
-    from pytabkit import RealMLP_TD_Classifier, RealMLP_TD_Regressor
-
-    text = list(table.x.select_dtypes(exclude="number"))
-    x = table.x.fillna(dict.fromkeys(text, "missing") | table.x.median(numeric_only=True).to_dict())
-    kind = RealMLP_TD_Classifier if table.classifies else RealMLP_TD_Regressor
-    return kind(random_state=0, device="cpu", n_threads=len(CORES)), x.astype(dict.fromkeys(text, "category"))
-
-
-LIBRARIES = {"mlp_fast": ours, "CatBoost": catboost, "RealMLP-TD": realmlp}
+LIBRARIES = {"mlp_fast": ours, "CatBoost": catboost}
 
 
 def measure(library: str, table: tables.Table, split: int) -> dict[str, float]:
@@ -62,33 +60,45 @@ def measure(library: str, table: tables.Table, split: int) -> dict[str, float]:
     found = {"seconds": time.process_time() - start}
     predicted = model.predict(x_test).ravel()
     if table.classifies:
-        return found | {
-            "error": np.mean(predicted != y_test),
-            "log loss": log_loss(y_test, model.predict_proba(x_test)),
-        }
+        return found | {"error": np.mean(predicted != y_test), "loss": log_loss(y_test, model.predict_proba(x_test))}
     if library == "mlp_fast":
         low, high = model.predict_interval(x_test, 0.9).T
         found["coverage"] = np.mean((low <= y_test) & (y_test <= high))
-    return found | {"error": np.mean((predicted - y_test) ** 2) ** 0.5}
+    return found | dict.fromkeys(("error", "loss"), np.mean((predicted - y_test) ** 2) ** 0.5)
 
 
 def read_results() -> dict[str, dict[str, list[dict[str, float]]]]:
     return json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
 
 
-def report(figure: str, summary: Any) -> None:
-    means = {
-        library: {name: np.mean([run[figure] for run in runs]) for name, runs in found.items() if figure in runs[0]}
-        for library, found in read_results().items()
-    }
-    means = {library: means[library] for library in LIBRARIES if means.get(library)}
-    names = [name for name in TABLES if all(name in found for found in means.values())]
-    lines = [[name, *(f"{found[name]:.5g}" for found in means.values())] for name in names]
-    last = [
-        summary.__name__.replace("_", " "),
-        *(f"{summary([each[name] for name in names]):.5g}" for each in means.values()),
+def report() -> None:
+    results = read_results()
+
+    def mean(library: str, name: str, figure: str) -> float:
+        return np.mean([run.get(figure, np.nan) for run in results.get(library, {}).get(name, [{}])])
+
+    def ratio(name: str, figure: str) -> float:
+        return mean("mlp_fast", name, figure) / mean("CatBoost", name, figure)
+
+    lines = [
+        [
+            name,
+            *(f"{mean(library, name, 'loss'):.5g}" for library in LIBRARIES),
+            f"{ratio(name, 'loss'):.2f}",
+            *(f"{mean(library, name, 'seconds'):.1f}" for library in LIBRARIES),
+            f"{mean('mlp_fast', name, 'coverage'):.3f}".replace("nan", ""),
+        ]
+        for name in TABLES
     ]
-    print_table(f"{figure}, mean of {len(SPLITS)} splits", ["Table", *means], [*lines, last])
+    header = ["Table", *LIBRARIES, "Ratio", "Seconds", "CatBoost's seconds", "Inside a 90% interval"]
+    print_table(f"log loss or RMSE, mean of {len(SPLITS)} splits", header, lines)
+    lines = []
+    for label, figure in {"Log loss or RMSE": "loss", "Error rate or RMSE": "error", "Time": "seconds"}.items():
+        for group, names in {"All": TABLES, "The first seven": TUNED_ON, "The other twelve": FURTHER}.items():
+            ratios = [ratio(name, figure) for name in names]
+            averages = (f"{average(ratios):.3f}" for average in (statistics.geometric_mean, statistics.median))
+            lines.append([label, group, *averages, f"{sum(each < 1 for each in ratios)} of {len(names)}"])
+    print_table("ours over CatBoost's", ["Figure", "Tables", "Geometric mean", "Median", "Won"], lines)
 
 
 def main(folder: Path, libraries: list[str]) -> None:
@@ -99,9 +109,7 @@ def main(folder: Path, libraries: list[str]) -> None:
             results = read_results()
             results.setdefault(library, {})[name] = runs
             RESULTS.write_text(json.dumps(results))
-    for figure in ("error", "log loss", "coverage"):
-        report(figure, statistics.geometric_mean)
-    report("seconds", sum)
+    report()
 
 
 if __name__ == "__main__":

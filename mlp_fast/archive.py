@@ -12,7 +12,7 @@ import numpy as np
 
 from .checks import Array
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def _checksum(description: str, tensors: dict[str, Array]) -> str:
@@ -55,8 +55,8 @@ def write(path: str | os.PathLike[str], description: dict[str, Any], tensors: di
     replace_file(path, save(tensors, metadata))
 
 
-def read(path: str | os.PathLike[str]) -> tuple[str, dict[str, Array]]:
-    """The JSON text and the tensors. safetensors refuses sizes that the file's length does not bear out."""
+def read(path: str | os.PathLike[str]) -> tuple[int, str, dict[str, Array]]:
+    """The version, the JSON text and the tensors. safetensors refuses sizes that the file's length does not bear out."""
     from safetensors import SafetensorError, safe_open
 
     name = os.fspath(path)
@@ -67,7 +67,7 @@ def read(path: str | os.PathLike[str]) -> tuple[str, dict[str, Array]]:
             version = metadata.get("mlp_fast_format", "")
             if not version.isdecimal():
                 raise ValueError(f"{name} is not an mlp_fast model, or is damaged: it has no format version")
-            if version != str(FORMAT_VERSION):
+            if version not in map(str, range(1, FORMAT_VERSION + 1)):
                 raise ValueError(
                     f"{name} has format version {version}, but this mlp_fast reads up to {FORMAT_VERSION}: "
                     "it needs a newer mlp_fast, or is damaged"
@@ -78,4 +78,4 @@ def read(path: str | os.PathLike[str]) -> tuple[str, dict[str, Array]]:
     description = metadata.get("description", "")
     if metadata.get("sha256") != _checksum(description, tensors):
         raise ValueError(f"{name} is damaged: its checksum does not match")
-    return description, tensors
+    return int(version), description, tensors

@@ -1,7 +1,8 @@
 """The gate that all arrays pass. Errors name the argument and the place."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
@@ -61,6 +62,25 @@ def refuse(name: str, values: Array, wrong: Array, complaint: str, first_row: in
 def require(name: str, values: Array, right: Array, complaint: str) -> None:
     if not right.all():
         refuse(name, values, ~right, complaint)
+
+
+def places(name: str, present: Sequence[str], wanted: Sequence[str]) -> list[int]:
+    """Where a frame has each of the columns that training had."""
+    place = {column: index for index, column in enumerate(present)}
+    if missing := [column for column in wanted if column not in place]:
+        raise ValueError(f"{name} lacks columns that training had: {', '.join(map(repr, missing))}")
+    return [place[column] for column in wanted]
+
+
+def same_order(arguments: dict[str, Any]) -> None:
+    """Refuse pandas objects whose indexes say that their rows are in different orders."""
+    indexes = [(name, value.index) for name, value in arguments.items() if hasattr(value, "iloc")]
+    for (one, first), (other, index) in pairwise(indexes):
+        if len(first) == len(index) and not first.equals(index) and first.isin(index).all() and index.isin(first).all():
+            raise ValueError(
+                f"the indexes of {one} and {other} hold the same labels in another order. Match them by label with "
+                f"{other}.loc[{one}.index], or by position with {other}.to_numpy()"
+            )
 
 
 def table(name: str, value: Any, width: int | None) -> tuple[Rows, bool]:

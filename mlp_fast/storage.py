@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import settings
+from . import migrations, settings
 from .checks import Array
 from .layers.base import Layer, Weighted
 from .losses import LOSSES, Loss
@@ -153,9 +153,9 @@ def opened(path: str | os.PathLike[str], kind: str) -> Iterator[tuple[dict[str, 
     """The description and the tensors of a file that holds a `kind`. Errors in reading them name the file."""
     from . import archive
 
-    text, tensors = archive.read(path)
+    version, text, tensors = archive.read(path)
     try:
-        description = json.loads(text)
+        description, tensors = migrations.upgrade(version, json.loads(text), tensors)
         if (found := description.get("kind", "network")) != kind:
             raise TypeError(f"it holds a {found}")
         yield description, tensors

@@ -1,7 +1,9 @@
 """What the two tabular estimators share."""
 
+import numbers
 import os
 import time
+import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -9,15 +11,18 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 
-from .. import settings
+from .. import checks, migrations, settings
 from ..checks import Array
 from ..compiled_network import Network
-from ..examples import read_weights
+from ..errors import FitWarning
+from ..examples import Part, read_weights
 from ..losses import Loss
-from . import saving
-from .encoding import Encoder
-from .ensemble import Bagging, assign_folds
-from .frames import Table
+from . import folds, saving, units
+from .encoding import Encoder, read_for_training
+from .ensemble import Bagging
+from .reading.columns import Column, Reading
+from .reading.dates import Dates
+from .reading.frames import Table
 
 
 class Targets:
@@ -26,18 +31,45 @@ class Targets:
     values: Array  # (rows, columns)
     loss: Loss
     outputs: int
-    strata: Array
     descriptive: Array  # columns whose means describe a category
     weights: Array | None = None
 
-    def fitted(self, held_out: Array, rows: Array, weights: Array) -> dict[str, Any]:
-        """The estimator's own attributes, given the held-out scores of some rows."""
+    def validation(self, y: Any, weights: Array | None) -> tuple[Array, Array | None]:
+        """The values and weights of other rows, on the same terms."""
         raise NotImplementedError
+
+    def fitted(self, scores: Array, values: Array, weights: Array) -> dict[str, Any]:
+        """The estimator's own attributes, given the scores of rows that their members did not train on."""
+        raise NotImplementedError
+
+
+def _weights_for(table: Table, x: Any, y: Any, sample_weight: Any, suffix: str = "") -> Array | None:
+    """Also checks that the rows of x, y and the weights belong together."""
+    if (given := len(y) if hasattr(y, "__len__") else len(np.asarray(y))) != table.rows:
+        raise ValueError(f"X{suffix} has {table.rows} rows, but y{suffix} has {given}")
+    checks.same_order({f"X{suffix}": x, f"y{suffix}": y, f"sample_weight{suffix}": sample_weight})
+    return None if sample_weight is None else read_weights(f"sample_weight{suffix}", sample_weight, table.rows)
+
+
+def _warn_of_row_numbers(read: list[tuple[Column, Reading]], classes: Array) -> None:
+    """A count of the rows that tells the class may be a row number in a sorted file, or a true clock."""
+    count = len(np.unique(classes))
+    for column, (values, _) in read if 1 < count <= len(classes) / 10 else ():
+        if values is None or isinstance(column.format, Dates) or not folds.is_serial(values):
+            continue
+        if np.count_nonzero(np.diff(classes[np.argsort(values)])) < count + len(classes) / 200:
+            warnings.warn(
+                f"column {column.name!r} counts the rows, and in its order they are sorted by class, so it gives the "
+                "class away. Drop it if it is a row number or an identifier.",
+                FitWarning,
+                stacklevel=3,
+            )
 
 
 class TabularEstimator(BaseEstimator):  # type: ignore[misc]
     n_members: int
     time_budget: float | None
+    cv: Any
     n_jobs: int | None
     random_state: Any
     progress: bool
@@ -49,47 +81,127 @@ class TabularEstimator(BaseEstimator):  # type: ignore[misc]
     def _targets(self, y: Any, weights: Array | None) -> Targets:
         raise NotImplementedError
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Learn from a pandas or Polars frame, an array or a list of rows."""
-        budget = settings.time_budget(self.time_budget)
-        deadline, members = time.monotonic() + budget, settings.whole("n_members", self.n_members, 2)
-        seed, table = int(check_random_state(self.random_state).randint(2**31)), Table(X, training=True)
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+    ) -> Self:
+        """Learn from a table.
+
+        Parameters
+        ----------
+        X : pandas, Polars or Arrow table, array or list of rows, of shape (rows, columns)
+        y : array-like of shape (rows,), or (rows, targets) for a regressor
+        sample_weight : array-like of shape (rows,), optional
+            A row of weight 0 has no part in anything.
+        groups : array-like of shape (rows,), optional
+            Rows of one group, such as a customer, share a fold. It is also passed to a splitter in `cv`.
+        X_val, y_val, sample_weight_val : optional
+            Rows that stop the training and set the calibration or the intervals, in place of folds.
+            Every member then trains on all of `X`.
+
+        Returns
+        -------
+        self
+        """
+        deadline = time.monotonic() + settings.time_budget(self.time_budget)
+        seed, table = int(check_random_state(self.random_state).randint(2**31)), Table(X)
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
         if table.width == 0:
             raise ValueError(f"X has 0 feature(s) (shape=({table.rows}, 0)) while a minimum of 1 is required.")
-        weights = None if sample_weight is None else read_weights("sample_weight", sample_weight, table.rows)
         if table.rows < 2:
             raise ValueError(f"fit needs 2 rows at least, but X has {table.rows} sample(s)")
-        if (given := len(y) if hasattr(y, "__len__") else len(np.asarray(y))) != table.rows:
-            raise ValueError(f"X has {table.rows} rows, but y has {given}")
-        targets = self._targets(y, weights)
-        rows = slice(None) if targets.weights is None else np.flatnonzero(targets.weights)
-        if len(targets.values[rows]) < 2:
+        if (X_val is None) != (y_val is None) or (X_val is None and sample_weight_val is not None):
+            raise ValueError("validation rows need both X_val and y_val")
+        if X_val is not None and self.cv is not None:
+            raise ValueError("cv and X_val both say which rows to leave out: give one of them")
+        checks.same_order({"X": X, "groups": groups})
+        targets = self._targets(y, _weights_for(table, X, y, sample_weight))
+        kept = None if targets.weights is None or targets.weights.all() else np.flatnonzero(targets.weights)
+        rows = slice(None) if kept is None else kept
+        values, descriptive = targets.values[rows], targets.descriptive[rows]
+        if len(values) < 2:
             raise ValueError("fit needs 2 rows whose weight is not zero")
-        table.keep(rows)
-        encoder, matrix = Encoder.learn(table, targets.descriptive[rows], seed)
-        weights = None if targets.weights is None else targets.weights[rows]
-        folds = assign_folds(targets.strata[rows], members, np.random.default_rng(seed))
-        bagging = Bagging(
-            matrix, len(encoder.used), targets.values[rows], weights, targets.loss, targets.outputs, folds, deadline
-        )
-        networks, held_out = bagging.run(seed, self.n_jobs, self.progress)
-        scored = ~np.isnan(held_out[:, 0])
-        weights = np.ones(len(matrix)) if weights is None else weights
-        fitted = targets.fitted(held_out[scored], np.arange(len(targets.values))[rows][scored], weights[scored])
-        self._adopt(encoder, networks, fitted)
+
+        read = read_for_training(table, kept, descriptive)
+        if targets.loss.classifies:
+            _warn_of_row_numbers(read, values[:, 0])
+        groups = None if groups is None else folds.read_groups(groups, table.rows)
+        unit, fold, splits = self._split(X, read, targets, groups, kept, seed)
+        encoder, matrix = Encoder.learn(read, descriptive, unit, fold)
+        del read
+        training = Part(matrix, values, None if targets.weights is None else targets.weights[rows])
+        validation = None if X_val is None else self._validation(encoder, targets, X_val, y_val, sample_weight_val)
+        bagging = Bagging(training, len(encoder.used), targets.loss, targets.outputs, splits, validation, deadline)
+        networks, scored = bagging.run(seed, self.n_jobs, self.progress)
+        weights = np.ones(len(scored.y)) if scored.weights is None else scored.weights
+        self._adopt(encoder, networks, targets.fitted(scored.x, scored.y, weights))
         return self
+
+    def _split(
+        self,
+        x: Any,
+        read: list[tuple[Column, Reading]],
+        targets: Targets,
+        groups: Array | None,
+        kept: Array | None,
+        seed: int,
+    ) -> tuple[Array | None, Array, list[folds.Split]]:
+        """Each kept row's unit, its fold for the statistics of levels, and each member's split."""
+        rows = slice(None) if kept is None else kept
+        counted = isinstance(self.cv, numbers.Integral)
+        count = settings.whole("cv", self.cv, 2) if counted else settings.whole("n_members", self.n_members, 2)
+        features, undated = [], []
+        for column, (values, codes) in read:
+            found = [] if values is None else [units.Feature(values, True)]
+            found += [units.Feature(codes["levels"], False)] if codes else []
+            features += found
+            undated += [] if isinstance(column.format, Dates) else found
+        target = targets.values[rows]
+        unit = units.find(features, target) if groups is None else groups[rows]
+        if unit is not None and np.ptp(unit) == 0:
+            raise ValueError("groups must have 2 groups at least")
+        fold = folds.deal(unit, undated, target[:, 0], targets.loss.classifies, count, np.random.default_rng(seed))
+        if self.cv is None or counted:
+            return unit, fold, folds.splits_of(fold)
+        splits = folds.given_splits(self.cv, x, targets.values[:, 0], groups, kept)
+        given = folds.folds_of(splits, len(fold))
+        return unit, fold if given is None else given, splits
+
+    def _validation(self, encoder: Encoder, targets: Targets, x: Any, y: Any, sample_weight: Any) -> Part:
+        table = Table(x, "X_val")
+        values, weights = targets.validation(y, _weights_for(table, x, y, sample_weight, "_val"))
+        if not (table.rows if weights is None else weights.any()):
+            raise ValueError("X_val needs a row whose weight is not zero")
+        rows = Part(encoder.transform(table, type(self).__name__), values, weights)
+        return rows if weights is None else rows.take(np.flatnonzero(weights))
 
     def _adopt(self, encoder: Encoder, networks: list[Network], fitted: dict[str, Any]) -> None:
         self.__dict__.pop("feature_names_in_", None)
-        self.__dict__.update(fitted, _encoder=encoder, networks_=networks, n_features_in_=len(encoder.kinds))
+        self.__dict__.update(fitted, _encoder=encoder, networks_=networks, n_features_in_=len(encoder.columns))
         if encoder.names is not None:
             self.feature_names_in_ = np.array(encoder.names, object)
 
     def _require_fit(self) -> None:
         if not hasattr(self, "networks_"):
             raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first.")
+
+    @property
+    def columns_(self) -> list[dict[str, Any]]:
+        """How each column is read, or why it was left out.
+
+        Each record has `name`, `kind`, `format`, `levels`, `spellings`, `readable` and `left_out`.
+        ``pandas.DataFrame(model.columns_)`` shows them as a table.
+        """
+        self._require_fit()
+        return [column.record() for column in self._encoder.columns]
 
     def _scores(self, X: Any) -> Array:
         """The members' mean, (rows, outputs)."""
@@ -100,6 +212,10 @@ class TabularEstimator(BaseEstimator):  # type: ignore[misc]
             total += network.forward(matrix)
         return total / len(self.networks_)
 
+    def _scoring_weights(self, X: Any, y: Any, sample_weight: Any) -> Array | None:
+        self._require_fit()
+        return _weights_for(Table(X), X, y, sample_weight)
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the whole estimator to one safetensors file, atomically."""
         self._require_fit()
@@ -109,6 +225,9 @@ class TabularEstimator(BaseEstimator):  # type: ignore[misc]
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """Read a saved estimator. No code comes from the file."""
         return saving.load(cls, path)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(migrations.pickled_estimator(state))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

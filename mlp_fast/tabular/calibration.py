@@ -5,6 +5,7 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax
 
 from ..checks import Array
+from ..sampling import sample_rows
 
 MAX_SCORES = 1 << 20
 ROWS_IN_A_BAND, BANDS = 300, 8
@@ -25,7 +26,7 @@ def calibrated(scores: Array, fit: Array) -> Array:
 
 
 def fit_softmax(scores: Array, classes: Array, weights: Array, smoothing: float) -> Array:
-    sample = slice(None, None, -(-scores.size // MAX_SCORES))
+    sample = sample_rows(len(scores), max(1, MAX_SCORES // scores.shape[1]))
     scores, classes, weights = scores[sample].astype(np.float64), classes[sample], weights[sample]
     rows, count = scores.shape
     terms = np.array(_terms(scores, smoothing / count))

@@ -10,6 +10,7 @@ from ..compiled_network import Network
 from ..engines.compiled_layers import Dense, Dropout, PiecewiseLinear, SiLU
 from ..losses import Loss
 from ..optimizers import AdamW
+from ..sampling import sample_rows
 from ..schedules import Schedule
 
 BINS, ROWS_IN_A_BIN, MAX_RAMPS = 32, 30, 1024
@@ -34,13 +35,13 @@ def _edges(values: Array, bins: int) -> Array:
 
 def embedding(matrix: Array, numbers: int) -> PiecewiseLinear:
     """Centred ramps between the quantiles of the first `numbers` columns, and one ramp for each flag."""
-    sample = matrix[:: -(-len(matrix) // SAMPLE_ROWS)]
+    sample = matrix[sample_rows(len(matrix), SAMPLE_ROWS)]
     bins = max(1, min(BINS, len(matrix) // ROWS_IN_A_BIN, MAX_RAMPS // max(numbers, 1)))
     edges = [_edges(column, bins if index < numbers else 1) for index, column in enumerate(sample.T)]
     layer = PiecewiseLinear(edges)
     counts = np.array([len(each) - 1 for each in edges])
     layer.weight = np.repeat(np.where(np.arange(len(edges)) < numbers, RAMP_GAIN / np.sqrt(counts), FLAG_GAIN), counts)
-    layer.bias = -layer.forward(sample[:: -(-len(sample) // 4096)]).mean(axis=0)
+    layer.bias = -layer.forward(sample[sample_rows(len(sample), 4096)]).mean(axis=0)
     layer.frozen = True
     return layer
 

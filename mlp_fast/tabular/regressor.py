@@ -4,19 +4,36 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
 
 from .. import checks, settings
 from ..checks import Array
 from ..losses import MSE
 from . import calibration
 from .base import TabularEstimator, Targets
+from .reading.frames import Cells, as_array
+from .reading.inference import read_amounts
+
+
+def _amounts(name: str, y: Any) -> Array:
+    """The targets as finite numbers. Text is read as a column of amounts is."""
+    given = as_array(y)
+    if given.ndim > 2:
+        raise ValueError(f"{name} must have a value or a row of values for each row, not the shape {given.shape}")
+    if given.dtype.kind in "cOSTU" and given.size:
+        try:
+            numbers = np.column_stack([read_amounts(Cells.of(each)) for each in given.reshape(len(given), -1).T])
+        except ValueError as error:
+            raise ValueError(f"{name} cannot be read: {error}") from None
+        numbers = numbers.reshape(given.shape)
+        checks.require(name, given, ~np.isnan(numbers), "is a gap (NaN) or no number: drop its row")
+        given = numbers
+    return checks.finite(name, checks.numeric(name, given), np.float64)
 
 
 class _Values(Targets):
     def __init__(self, y: Any, weights: Array | None) -> None:
-        given = checks.finite("y", checks.numeric("y", y), np.float64)
-        if given.ndim > 2:
-            raise ValueError(f"y must have a value or a row of values for each row, not the shape {given.shape}")
+        given = _amounts("y", y)
         self.shape, table = given.shape[1:], given.reshape(len(given), -1)
         counted = table if weights is None or not weights.any() else table[weights > 0]
         self.low, self.high = counted.min(axis=0), counted.max(axis=0)
@@ -24,15 +41,23 @@ class _Values(Targets):
         middle, reach = self.low / 2 + self.high / 2, self.high / 2 - self.low / 2
         unit = (counted - middle) / np.where(reach > 0, reach, 1)
         self.centre, self.scale = middle + reach * unit.mean(axis=0), reach * unit.std(axis=0)
-        standard = (table.clip(self.low, self.high) - self.centre) / np.where(reach > 0, self.scale, 1)
-        self.values = self.descriptive = standard
-        self.loss, self.outputs, self.strata, self.weights = MSE(), table.shape[1], standard[:, 0], weights
+        self.values = self.descriptive = self._standard(table.clip(self.low, self.high))
+        self.loss, self.outputs, self.weights = MSE(), table.shape[1], weights
 
-    def fitted(self, held_out: Array, rows: Array, weights: Array) -> dict[str, Any]:
+    def _standard(self, table: Array) -> Array:
+        return (table - self.centre) / np.where(self.scale > 0, self.scale, 1)
+
+    def validation(self, y: Any, weights: Array | None) -> tuple[Array, Array | None]:
+        given = _amounts("y_val", y)
+        if given.size != len(given) * self.outputs:
+            raise ValueError(f"y_val must have {self.outputs} target(s), as y has, but its shape is {given.shape}")
+        return self._standard(given.reshape(len(given), self.outputs)), weights
+
+    def fitted(self, scores: Array, values: Array, weights: Array) -> dict[str, Any]:
         arrays = {name: getattr(self, name).reshape(self.shape or 1) for name in ("centre", "scale", "low", "high")}
         fits = [
-            calibration.fit_interval(scores.astype(np.float64), targets - scores, weights)
-            for scores, targets in zip(held_out.T, self.values[rows].T, strict=True)
+            calibration.fit_interval(predicted.astype(np.float64), target - predicted, weights)
+            for predicted, target in zip(scores.T, values.T, strict=True)
         ]
         arrays["spreads"], arrays["sizes"] = map(np.array, zip(*fits, strict=True))
         return {"_arrays": arrays | {"shape": np.array(self.shape, np.int64)}}
@@ -41,10 +66,25 @@ class _Values(Targets):
 class TabularRegressor(RegressorMixin, TabularEstimator):  # type: ignore[misc]
     """An ensemble of networks that predicts one or more values, and intervals, for the rows of a raw table.
 
-    n_members: how many networks, and so folds.
-    time_budget: seconds after which to stop training, as closely as whole epochs allow.
-    n_jobs: the cores to use, as in joblib. It never changes the result.
-    progress: show a bar on a terminal, once the fit has taken a second.
+    Parameters
+    ----------
+    n_members : int, default 6
+        How many networks, and so folds.
+    time_budget : float, optional
+        Seconds after which to stop training, as closely as whole epochs allow.
+    cv : int, scikit-learn splitter or list of (training, left-out) row numbers, optional
+        One member trains on each split, in place of `n_members`. An integer is a number of the default folds.
+    n_jobs : int, default -1
+        The cores to use, as in joblib. It never changes the result.
+    random_state : int or numpy.random.RandomState, optional
+    progress : bool, default True
+        Show a bar on a terminal or in a notebook, once the fit has taken a second.
+
+    Attributes
+    ----------
+    columns_ : list of dict
+        How each column is read, or why it was left out.
+    networks_ : list of Network
     """
 
     def __init__(
@@ -52,12 +92,13 @@ class TabularRegressor(RegressorMixin, TabularEstimator):  # type: ignore[misc]
         *,
         n_members: int = 6,
         time_budget: float | None = None,
+        cv: Any = None,
         n_jobs: int | None = -1,
         random_state: Any = None,
         progress: bool = True,
     ) -> None:
         self.n_members, self.time_budget = n_members, time_budget
-        self.n_jobs, self.random_state, self.progress = n_jobs, random_state, progress
+        self.cv, self.n_jobs, self.random_state, self.progress = cv, n_jobs, random_state, progress
 
     def _targets(self, y: Any, weights: Array | None) -> Targets:
         return _Values(y, weights)
@@ -80,6 +121,11 @@ class TabularRegressor(RegressorMixin, TabularEstimator):  # type: ignore[misc]
         predicted = self._predicted(scores)
         reach = (reach * arrays["scale"]).reshape(predicted.shape)
         return np.stack([predicted - reach, predicted + reach], axis=-1)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The weighted R² of the predictions, averaged over the targets."""
+        weights = self._scoring_weights(X, y, sample_weight)
+        return float(r2_score(_amounts("y", y), self.predict(X), sample_weight=weights))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -1,9 +1,11 @@
 """The file: safetensors with a format version, a JSON description and a checksum over everything."""
 
+import errno
 import hashlib
 import json
 import os
 import shutil
+import stat
 import uuid
 from pathlib import Path
 from typing import Any
@@ -29,18 +31,47 @@ def _plain(value: Any) -> Any:
     raise TypeError(f"cannot save the setting {value!r}: only numbers, text, and lists and dicts of them")
 
 
+def _replaceable(target: Path) -> os.stat_result | None:
+    """The state of the file that is there, if one is. Renaming over it would ask no leave."""
+    if not target.exists():
+        return None
+    found = target.stat()
+    if not stat.S_ISREG(found.st_mode):
+        raise OSError(errno.EISDIR if target.is_dir() else errno.EINVAL, "Not a regular file")
+    if not found.st_mode & 0o222 or not os.access(target, os.W_OK):
+        raise OSError(errno.EACCES, "The file is read-only")
+    return found
+
+
+def _sync(folder: Path) -> None:
+    if os.access(folder, os.R_OK):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        except OSError as error:
+            if error.errno != errno.EINVAL:  # some network file systems cannot
+                raise
+        finally:
+            os.close(descriptor)
+
+
 def replace_file(path: str | os.PathLike[str], content: bytes) -> None:
-    """Write a file so that a crash or a full disk leaves the earlier one whole."""
+    """Write a file so that a crash or a full disk leaves the earlier one whole, and as it was owned."""
     target = Path(path).resolve()
     temporary = target.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
+        earlier = _replaceable(Path(path))
         with temporary.open("xb") as file:
-            if target.exists():
-                shutil.copymode(target, temporary)
+            if earlier is not None:
+                made = temporary.stat()
+                if (made.st_uid, made.st_gid) != (earlier.st_uid, earlier.st_gid):
+                    os.chown(temporary, earlier.st_uid, earlier.st_gid)
+                shutil.copystat(target, temporary)
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
         temporary.replace(target)
+        _sync(target.parent)
     except OSError as error:
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None
     finally:
@@ -56,7 +87,7 @@ def write(path: str | os.PathLike[str], description: dict[str, Any], tensors: di
 
 
 def read(path: str | os.PathLike[str]) -> tuple[int, str, dict[str, Array]]:
-    """The version, the JSON text and the tensors. safetensors refuses sizes that the file's length does not bear out."""
+    """The version, the JSON text and the tensors. safetensors refuses sizes that the file does not bear out."""
     from safetensors import SafetensorError, safe_open
 
     name = os.fspath(path)

@@ -7,14 +7,17 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .initializers import INITIALIZERS, Initializer
-from .layers.activations import Activation
+from .layers.activations import Activation, Sigmoid
 from .layers.base import BuiltIn, Layer, Packed, Weighted, pack
 from .layers.dense import Dense
 from .layers.dropout import Dropout
+from .losses import LOSSES, BinaryCrossEntropy, CrossEntropy, Loss
 
 
 def own(layers: Iterable[Layer]) -> tuple[Layer, ...]:
     """The layers themselves, but copies of any that are in use already."""
+    if not isinstance(layers, Iterable):
+        raise TypeError(f"layers must be a list of layers, not {layers!r}")
     owned: list[Layer] = []
     for index, layer in enumerate(layers):
         if not isinstance(layer, Layer):
@@ -26,6 +29,24 @@ def own(layers: Iterable[Layer]) -> tuple[Layer, ...]:
     if not owned:
         raise ValueError("a network needs at least one layer")
     return tuple(owned)
+
+
+def check_activation(activation: object) -> None:
+    """The place after `sizes` is easily taken for that of the loss."""
+    for each in activation if isinstance(activation, list | tuple) else [activation]:
+        if isinstance(each, Loss) or (isinstance(each, str) and each in LOSSES):
+            raise TypeError(f"{each!r} is a loss, not an activation: pass it as loss={each!r}")
+        if not isinstance(each, Layer | Iterable):
+            raise TypeError(f'activation must be a name, such as "relu", or a layer, such as ReLU(), not {each!r}')
+
+
+def refuse_squashed_scores(layers: Sequence[Layer], loss: Loss) -> None:
+    last = next((layer for layer in reversed(layers) if not isinstance(layer, Dropout)), None)
+    if isinstance(last, Sigmoid) and isinstance(loss, BinaryCrossEntropy | CrossEntropy):
+        raise ValueError(
+            f"drop the last Sigmoid: {type(loss).__name__} takes raw scores and turns them into probabilities itself, "
+            "and predict_proba gives those"
+        )
 
 
 def measure(layers: Sequence[Layer], dtype: DTypeLike) -> list[int]:

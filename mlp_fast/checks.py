@@ -64,7 +64,7 @@ def require(name: str, values: Array, right: Array, complaint: str) -> None:
         refuse(name, values, ~right, complaint)
 
 
-def places(name: str, present: Sequence[str], wanted: Sequence[str]) -> list[int]:
+def places(name: str, present: Sequence[Any], wanted: Sequence[Any]) -> list[int]:
     """Where a frame has each of the columns that training had."""
     place = {column: index for index, column in enumerate(present)}
     if missing := [column for column in wanted if column not in place]:

@@ -8,6 +8,7 @@ import numpy as np
 from .engines.stepwise import Stepwise
 from .errors import FitWarning
 from .examples import Examples
+from .sampling import sample_rows
 
 GLANCE_ROWS, SAMPLE_ROWS = 128, 2048
 
@@ -15,7 +16,7 @@ GLANCE_ROWS, SAMPLE_ROWS = 128, 2048
 def _constant_loss(engine: Stepwise, examples: Examples, rows: int) -> tuple[float, Examples]:
     """The loss of the best constant on a sample of the rows, or NaN if it says nothing."""
     rows = max(16, min(rows, 16 * rows // engine.outputs))
-    sample = examples.part(slice(None, None, -(-examples.size // rows)))
+    sample = examples.part(sample_rows(examples.size, rows))
     y, weights = sample.y[sample.order], None if sample.weights is None else sample.weights[sample.order]
     telling = (y != y[0]).any() and (weights is None or weights.any())
     if not telling or (constant := engine.loss._constant(y, weights, engine.outputs)) is None:

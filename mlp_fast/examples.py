@@ -10,6 +10,7 @@ from . import checks, settings
 from .checks import Array, Rows
 from .errors import FitWarning
 from .losses import Loss
+from .sampling import sample_rows
 
 ClassWeight: TypeAlias = str | Mapping[int, float] | Sequence[float] | Array
 
@@ -92,6 +93,7 @@ class Reader(NamedTuple):
     loss: Loss
     takes_sparse: bool
     is_finite: Callable[[Array], bool]
+    arrange: Callable[[str, Any], Any]  # puts a frame's columns in order
 
     def sparse(self, name: str, x: Rows) -> Rows:
         if not self.takes_sparse:
@@ -108,7 +110,9 @@ class Reader(NamedTuple):
 
     def read(self, x: Any, y: Any, sample_weight: Any, prefix: str = "") -> Examples:
         """The weights are not yet scaled."""
-        rows = checks.table(prefix + "x", x, self.inputs)[0]
+        if hasattr(y, "iloc") or sample_weight is not None:
+            checks.same_order({"x": x, "y": y, "sample_weight": sample_weight})
+        rows = checks.table(prefix + "x", self.arrange(prefix + "x", x), self.inputs)[0]
         count = rows.shape[0]
         if count == 0:
             raise ValueError(f"{prefix}x has no rows")
@@ -126,7 +130,7 @@ class Reader(NamedTuple):
         """A cast to float32 wipes out small differences between large numbers, such as timestamps."""
         if not isinstance(x, np.ndarray) or x.ndim != 2 or np.can_cast(x.dtype, self.dtype):
             return
-        sample = x[:: max(1, len(x) // 64)]
+        sample = x[sample_rows(len(x), 64)]
         if np.abs(sample).max() > 1e6:
             spread, size = np.ptp(sample.astype(np.float64), axis=0), np.abs(sample[0])
             for column in np.flatnonzero((size > 1e6) & (spread > 0) & (spread < 1e-3 * size))[:1]:

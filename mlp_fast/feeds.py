@@ -1,5 +1,6 @@
 """Where an epoch's batches come from: arrays, or an iterable of batches."""
 
+import random
 from collections.abc import Callable, Iterator, Sized
 from typing import Any, NamedTuple
 
@@ -8,9 +9,11 @@ import numpy as np
 from . import checks, settings
 from .checks import Array
 from .examples import ClassWeight, Examples, Reader, holdout
+from .sampling import sample_rows
 from .state import TrainingState
 
 DEFAULT_BATCH = 128
+KEPT_BATCHES, KEPT_ROWS = 32, 64
 
 
 class Order(NamedTuple):
@@ -48,6 +51,10 @@ class Feed:
 
     def epoch(self, state: TrainingState) -> Iterator[Stint]:
         raise NotImplementedError
+
+    def seen(self) -> Examples:
+        """Training rows that stand for all."""
+        return self.latest
 
     def _stints(self, examples: Examples, state: TrainingState, start: float, length: float) -> Iterator[Stint]:
         batch = min(self.batch_size or examples.size, examples.size)
@@ -109,11 +116,35 @@ class StreamFeed(Feed):
         if isinstance(validation, float | np.floating) or isinstance(class_weight, str):
             raise ValueError('a validation fraction and "balanced" class weights need all rows at once, not batches')
         self.source, self.class_weight = source, class_weight
+        self._reservoir: list[Examples] = []
+        self._batches, self._random = 0, random.Random(0)
         if validation is not None:
             self.validation = self._weigh(self._read_item(validation, "validation"), "validation")
 
     def _weigh(self, examples: Examples, name: str) -> Examples:
         return self.reader.weigh(examples, self.reader.class_factors(self.class_weight, examples), name)
+
+    def _remember(self, examples: Examples) -> None:
+        """Keep some rows of some batches, each batch as likely as any other."""
+        self._batches += 1
+        place = self._batches - 1 if self._batches <= KEPT_BATCHES else self._random.randrange(self._batches)
+        if place < KEPT_BATCHES:
+            rows = examples.part(sample_rows(examples.size, KEPT_ROWS))
+            self._reservoir[place : place + 1] = [rows.gather(0, rows.size)]
+
+    def seen(self) -> Examples:
+        x, y, given, _ = zip(*self._reservoir, strict=True)
+        if len({each.shape[1] for each in y}) > 1:  # classes as indices in some batches, and as shares in others
+            return self.latest
+        weights = [
+            np.ones(len(rows), rows.dtype) if each is None else each for rows, each in zip(y, given, strict=True)
+        ]
+        if all(isinstance(each, np.ndarray) for each in x):
+            return Examples(np.concatenate(x), np.concatenate(y), np.concatenate(weights))
+        from scipy import sparse
+
+        rows = self.reader.sparse("x", sparse.vstack(list(map(sparse.csr_array, x))))
+        return Examples(rows, np.concatenate(y), np.concatenate(weights))
 
     def epoch(self, state: TrainingState) -> Iterator[Stint]:
         batches = self.source() if callable(self.source) else self.source
@@ -121,7 +152,7 @@ class StreamFeed(Feed):
             length = 1 / max(len(batches), 1) if isinstance(batches, Sized) else 0.0
         except TypeError:  # PyTorch's DataLoader has a __len__ that may refuse
             length = 0.0
-        index = -1
+        index, start = -1, 0.0 if length else state.steady_share()
         for index, item in enumerate(batches):
             examples = self._read_item(item, f"batch {index}")
             factors = self.reader.class_factors(self.class_weight, examples)
@@ -132,6 +163,7 @@ class StreamFeed(Feed):
                     weights = weights * factors[self.reader.classes(examples)]
                 examples = examples._replace(weights=checks.cast(weights, self.reader.dtype))
             self.latest = examples
-            yield from self._stints(examples, state, index * length, length)
+            self._remember(examples)
+            yield from self._stints(examples, state, start + index * length, length)
         if index < 0:
             raise ValueError("x gave no batches")

@@ -16,6 +16,11 @@ def upgrade(version: int, description: dict[str, Any], tensors: dict[str, Array]
     return description, tensors
 
 
+def checkpoint_fingerprint(found: dict[str, str], expected: dict[str, str]) -> dict[str, str]:
+    """Format 1 knew functions by name alone, so those of the search that resumes it are taken on trust."""
+    return {"functions": expected["functions"]} | found
+
+
 def pickled_estimator(state: dict[str, Any]) -> dict[str, Any]:
     """The attributes of a tabular estimator. Format 1 had no `cv`."""
     return {"cv": None} | state
@@ -37,7 +42,9 @@ def _columns_of_format_1(description: dict[str, Any], tensors: dict[str, Array])
     names, kinds = description.pop("names"), description.pop("kinds")
     categories = {index: (levels, flags) for index, levels, flags in description.pop("categories")}
     wanted = np.union1d(tensors["encoder.used"], tensors["encoder.gappy"])
-    columns, all_flags, kept, first = [], [], [], 0
+    columns, first = [], 0
+    all_flags: list[dict[str, int]] = []
+    kept: list[int] = []
     for index, kind in enumerate(kinds):
         levels, flags = categories.get(index, ([], 0))
         statistics = tensors.pop(f"categories.{index}", np.zeros((1, 0)))

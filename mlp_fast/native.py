@@ -31,7 +31,7 @@ _pid = os.getpid()
 def _budget() -> tuple[int, int]:
     from . import cpus  # only once some work wants a second thread
 
-    return (cpus.budget(), cpus.cores()) if os.getpid() == _pid else (1, 1)
+    return cpus.budget(forked=os.getpid() != _pid), cpus.cores()
 
 
 def kernels(dtype: DTypeLike) -> "Kernels":
@@ -42,6 +42,18 @@ def kernels(dtype: DTypeLike) -> "Kernels":
         module.set_cpu_budget(_budget)
         _modules[ISA, dtype] = module
     return module
+
+
+def workers(n_jobs: int | None) -> int:
+    """`n_jobs` as joblib reads it, but within every limit on threads."""
+    jobs = n_jobs or 1
+    if _cpu.openmp:
+        most = kernels(np.float32).thread_limit(max(jobs, 0))
+    else:
+        import joblib
+
+        most = min(_budget()[0], joblib.cpu_count())
+    return min(jobs, most) if jobs > 0 else max(1, most + 1 + jobs)
 
 
 def has_bfloat16() -> bool:

@@ -16,6 +16,7 @@ from .checks import Array
 from .engines.stepwise import PREDICTIONS, PROBABILITIES, SCORES, Stepwise
 from .examples import ClassWeight, Examples
 from .feeds import ArrayFeed, Feed, Order, StreamFeed
+from .frames import InputNames, Name, plain_names
 from .history import History
 from .initializers import Initializer
 from .layers.activations import ACTIVATIONS
@@ -58,10 +59,22 @@ class Network:
         precision: str | None = None,
     ) -> None:
         loss = loss if isinstance(loss, Loss) else settings.choice("loss", loss, LOSSES)()
+        owned = assembly.own(layers)
+        assembly.refuse_squashed_scores(owned, loss)
+        self._assemble(owned, loss, dtype, seed, n_threads, precision)
+
+    def _assemble(
+        self,
+        owned: Sequence[Layer],
+        loss: Loss,
+        dtype: DTypeLike,
+        seed: int | None,
+        n_threads: int | None,
+        precision: str | None,
+    ) -> None:
         dtype, self._seed = settings.float_dtype(dtype), settings.random_seed(seed)
         self._n_threads = None if n_threads is None else settings.whole("n_threads", n_threads)
         self._precision = settings.precision(precision, dtype)
-        owned = assembly.own(layers)
         widths = assembly.measure(owned, dtype)
         loss.target_width(widths[-1])
         self._state = TrainingState(np.random.default_rng(self._seed))
@@ -97,6 +110,7 @@ class Network:
         """
         if len(sizes) < 2:
             raise ValueError(f"sizes must give the inputs and the outputs at least, not {list(sizes)}")
+        assembly.check_activation(activation)
         hidden, types = len(sizes) - 2, cls._layer_types
         chosen = [activation] * max(hidden, 1) if isinstance(activation, str | Layer) else list(activation)
         if len(chosen) != hidden and not isinstance(activation, str | Layer):
@@ -160,6 +174,19 @@ class Network:
         self._precision = settings.precision(value, self.dtype)
         self._configure()
 
+    @property
+    def input_names(self) -> Sequence[Name] | None:
+        """The columns of the first frame that was trained on. Later frames are matched to them; None forgets them."""
+        names = self._engine.input_names.names
+        return None if names is None else tuple(names)
+
+    @input_names.setter
+    def input_names(self, value: Sequence[Name] | None) -> None:
+        names = None if value is None else plain_names(value)
+        if value is not None and (names is None or len(names) != self._engine.inputs):
+            raise ValueError(f"input_names must be {self._engine.inputs} different names, not {value!r}")
+        self._engine.input_names = InputNames(names)
+
     def forward(self, x: Any) -> Array:
         """The last layer's scores, (rows, outputs). A lone 1-D sample gives (outputs,)."""
         return self._engine.infer(x, SCORES)
@@ -206,7 +233,7 @@ class Network:
             It watches the metric, or else the validation loss, or else the training loss.
         callbacks: each is called as callback(network, history) after each epoch. True stops the fit.
         gradient_norms: record each layer's gradient norm in the history.
-        progress: show a bar on a terminal, once the fit has taken a second.
+        progress: show a bar on a terminal or in a notebook, once the fit has taken a second.
         warn: give a FitWarning for inputs that float32 would blur, and for a result worse than a constant.
         """
         if not self._fitting.acquire(blocking=False):
@@ -215,15 +242,18 @@ class Network:
             engine, state, epochs = self._engine, self._state, settings.whole("epochs", epochs, 0)
             optimizer = self._optimizer_for_fit(optimizer)
             order = Order(shuffle, partial(engine.shuffled, state.rng))
+            names = InputNames(engine.input_names.names)  # kept only if the input proves good
+            reader = engine.reader._replace(arrange=names.learn)
             feed: Feed
             if y is not None:
-                x = x if isinstance(x, np.ndarray) or checks.is_sparse(x) else checks.numeric("x", x)
-                data = (x, y, sample_weight)
-                feed = ArrayFeed(engine.reader, data, validation, class_weight, batch_size, order, self._seed)
+                if not isinstance(x, np.ndarray) and not checks.is_sparse(x):
+                    checks.same_order({"x": x, "y": y, "sample_weight": sample_weight})
+                    x = checks.numeric("x", names.learn("x", x))
+                feed = ArrayFeed(reader, (x, y, sample_weight), validation, class_weight, batch_size, order, self._seed)
                 if warn:
-                    engine.reader.warn_of_offsets(x)
+                    reader.warn_of_offsets(x)
             elif sample_weight is None:
-                feed = StreamFeed(engine.reader, x, validation, class_weight, batch_size, order, epochs)
+                feed = StreamFeed(reader, x, validation, class_weight, batch_size, order, epochs)
             else:
                 raise ValueError("batches carry their own weights: yield (x, y, sample_weight)")
             min_delta, stopping = settings.number("min_delta", min_delta), None
@@ -237,7 +267,7 @@ class Network:
                 state.start(optimizer, engine.packed.parameters)
             if epochs == 0:
                 return History()
-            return Fit(engine, state, feed, stopping, scorer, gradient_norms).run(epochs, bound, progress, warn)
+            return Fit(engine, state, feed, stopping, scorer, gradient_norms, names).run(epochs, bound, progress, warn)
         finally:
             self._fitting.release()
 
@@ -278,13 +308,17 @@ class Network:
         self, x: Any, y: Any, *, sample_weight: ArrayLike | None = None, class_weight: ClassWeight | None = None
     ) -> tuple[float, Array]:
         """What `evaluate` gives, and its gradient, flat like `get_parameters()`. Frozen layers get zeros."""
-        return self._engine.loss_and_gradient(self._examples(x, y, sample_weight, class_weight))
+        loss, gradient = self._engine.loss_and_gradient(self._examples(x, y, sample_weight, class_weight))
+        self._engine.show_gradient(gradient)
+        return loss, gradient
 
     def objective(
         self, x: Any, y: Any, *, sample_weight: ArrayLike | None = None, class_weight: ClassWeight | None = None
     ) -> Objective:
         """`set_parameters` and then `loss_and_gradient` as one function, with the data checked only once."""
-        return Objective(self._engine, self._examples(x, y, sample_weight, class_weight), self.set_parameters)
+        examples = self._examples(x, y, sample_weight, class_weight)
+        self._engine.input_names.learn("x", x)
+        return Objective(self._engine, examples, self.set_parameters)
 
     def input_gradient(self, x: Any, output: ArrayLike | None = None) -> Array:
         """The gradient of one score of each row with respect to that row of x.
@@ -292,7 +326,7 @@ class Network:
         `output` is the score's index, or one index for each row. It may be left out if there is one output.
         """
         engine = self._engine
-        rows, lone = checks.table("x", checks.numeric("x", x), engine.inputs)
+        rows, lone = checks.table("x", checks.numeric("x", engine.input_names.arrange("x", x)), engine.inputs)
         if output is None and engine.outputs > 1:
             raise ValueError(f"say which of the {engine.outputs} outputs to differentiate: pass output=")
         index = checks.numeric("output", 0 if output is None else output)
@@ -304,6 +338,9 @@ class Network:
         for start, stop in checks.blocks(len(rows), max(engine.widths)):
             dy = (index[start:stop, None] == np.arange(engine.outputs)).astype(self.dtype)
             gradient[start:stop] = engine.input_gradient(checks.finite("x", rows[start:stop], self.dtype, start), dy)
+        if (places := engine.input_names.places("x", x)) is not None:  # laid out as the frame is
+            gradient, arranged = np.zeros(x.shape, self.dtype), gradient
+            gradient[:, places] = arranged
         return gradient[0] if lone else gradient
 
     def activations(self, x: Any) -> list[Array]:
@@ -333,12 +370,14 @@ class Network:
         return network
 
     def _contents(self) -> storage.Contents:
-        return storage.Contents(self.layers, self.loss, self.dtype, self._seed, self._state, self._precision)
+        names = self._engine.input_names.names
+        return storage.Contents(self.layers, self.loss, self.dtype, self._seed, self._state, self._precision, names)
 
     def _restore(self, contents: storage.Contents) -> None:
-        Network.__init__(
-            self, contents.layers, contents.loss, dtype=contents.dtype, seed=contents.seed, precision=contents.precision
+        self._assemble(
+            assembly.own(contents.layers), contents.loss, contents.dtype, contents.seed, None, contents.precision
         )
+        self.input_names = contents.input_names
         self._state = copy.copy(contents.state)
         self._state.count = self._state.count.copy()
         self._state.moments = tuple(aligned_zeros(self.n_parameters, self.dtype) for _ in contents.state.moments)

@@ -33,6 +33,10 @@ class Schedule:
     def observe(self, loss: float, memory: dict[str, Any]) -> None:
         """Hear an epoch's validation loss, or its training loss if there is no validation."""
 
+    def _spent_rate(self) -> float:
+        """Rates up to this one mean that the schedule has ended."""
+        return 0.0
+
 
 def _cosine(start: float, end: float, progress: Array) -> Array:
     return end + (start - end) * 0.5 * (1 + np.cos(np.pi * np.clip(progress, 0, 1)))
@@ -102,6 +106,9 @@ class OneCycle(Schedule):
         peak, turn = self.learning_rate, self.rise * self.epochs
         rising = _cosine(peak / 25, peak, epochs / turn)
         return np.where(epochs < turn, rising, _cosine(peak, peak / 25e4, (epochs - turn) / (self.epochs - turn)))
+
+    def _spent_rate(self) -> float:
+        return self.learning_rate / 24e4
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,24 @@ class TrainingState:
         self.moments = tuple(aligned_zeros(parameters.size, parameters.dtype) for _ in range(self.optimizer.n_moments))
         self.earlier_steps, self.count[0] = self.step, 0
 
+    def refuse_spent_rate(self, first_rate: float, epochs: int) -> None:
+        """Raise if a schedule or a function leaves so many epochs, and the next, nothing to learn with."""
+        assert self.optimizer is not None
+        rate = self.optimizer.learning_rate
+        if not callable(rate) or first_rate > (floor := rate._spent_rate() if isinstance(rate, Schedule) else 0):
+            return
+        later = range(self.epoch, self.epoch + min(epochs, 10_000) + 1)
+        if all(rate(epoch + 0.5 if isinstance(rate, Schedule) else epoch) <= floor for epoch in later):
+            raise ValueError(
+                f"the learning rate, {getattr(rate, '__name__', rate)}, is {first_rate:.3g} from epoch {self.epoch} "
+                "on, so this fit would learn nothing. Pass a new optimizer=, whose schedule starts again"
+            )
+
+    def steady_share(self) -> float:
+        """The place in this epoch whose rate serves all of it, if its length is unknown: a warm-up starts at 0."""
+        rate = self.optimizer and self.optimizer.learning_rate
+        return 0.5 if isinstance(rate, Schedule) and rate(self.epoch + 0.5) > rate(self.epoch) else 0.0
+
     def rates(self, steps: int, start: float = 0.0, length: float = 1.0) -> Array:
         """The learning rates of `steps` steps that cover the share `length` of this epoch from `start`."""
         assert self.optimizer is not None

@@ -10,7 +10,7 @@ import numpy as np
 
 from . import migrations, settings
 from .checks import Array
-from .layers.base import Layer, Weighted
+from .layers.base import Layer, Weighted, pack
 from .losses import LOSSES, Loss
 from .optimizers import OPTIMIZERS, Optimizer
 from .schedules import SCHEDULES, Schedule
@@ -24,6 +24,7 @@ class Contents(NamedTuple):
     seed: int
     state: TrainingState
     precision: str | None = None
+    input_names: list[str | int] | None = None
 
 
 class UnknownNameError(ValueError):
@@ -55,6 +56,7 @@ def flatten(contents: Contents) -> tuple[dict[str, Any], dict[str, Array]]:
         "dtype": contents.dtype.name,
         "precision": contents.precision,
         "seed": contents.seed,
+        "input_names": contents.input_names,
         "layers": [_describe(layer) | {"frozen": bool(layer.frozen)} for layer in contents.layers],
         "loss": _describe(contents.loss),
         "training": {
@@ -114,6 +116,7 @@ class _Builder:
                 {name: self.take(f"layers.{index}.{name}", shape) for name, shape in layer.shapes().items()}, dtype
             )
             return layer
+        pack([layer], dtype)
         for arrays in (layer.parameters, layer.buffers):
             arrays.update({name: self.take(f"layers.{index}.{name}", array.shape) for name, array in arrays.items()})
         return layer
@@ -145,7 +148,8 @@ def rebuild(
         raise ValueError(f"no layer takes {left}")
     seed = settings.whole("seed", description["seed"], 0)
     precision = settings.precision(description.get("precision"), dtype)
-    return Contents(layers, builder.build(description["loss"], Loss), dtype, seed, state, precision)
+    loss = builder.build(description["loss"], Loss)
+    return Contents(layers, loss, dtype, seed, state, precision, description.get("input_names"))
 
 
 @contextmanager

@@ -10,7 +10,8 @@ from .checks import Array
 from .diagnosis import compare_with_constant
 from .engines.stepwise import Stepwise
 from .errors import DivergenceError
-from .feeds import ArrayFeed, Feed
+from .feeds import Feed
+from .frames import InputNames
 from .history import History
 from .progress import Progress
 from .schedules import Schedule
@@ -74,35 +75,37 @@ class Fit:
         stopping: EarlyStopping | None,
         metric: Callable[[], float] | None,
         gradient_norms: bool,
+        names: InputNames,
     ) -> None:
         self.engine, self.state, self.feed, self.stopping, self.metric = engine, state, feed, stopping, metric
-        self.measuring = gradient_norms
+        self.measuring, self.names = gradient_norms, names
         self.history, self.guard, self.steps = History(), Safeguard(engine.packed.values), 0
 
     def run(self, epochs: int, callbacks: Sequence[Callable[[History], object]], progress: bool, warn: bool) -> History:
         history = self.history
         with Progress(epochs, "epoch", progress) as bar:
             while len(history) < epochs and not history.stopped_early:
-                self.train_epoch()
+                self.train_epoch(epochs)
                 self.validate()
-                bar.advance(
-                    dict(zip(("loss", "validation"), history.loss[-1:] + history.validation_loss[-1:], strict=False))
-                )
+                bar.advance(history._latest())
                 votes: list[object] = [self.stopping is not None and self.stopping.should_stop(history)]
                 votes += [callback(history) for callback in callbacks]
                 history.stopped_early = any(vote is True or vote is np.True_ for vote in votes)
         if self.stopping is not None:
             self.stopping.restore()
         self.examine_result()
-        if warn and isinstance(self.feed, ArrayFeed):
-            compare_with_constant(self.engine, self.feed.latest, self.history.loss[-1], self.steps, stacklevel=4)
+        if warn:
+            compare_with_constant(self.engine, self.feed.seen(), self.history.loss[-1], self.steps, stacklevel=4)
         return history
 
-    def train_epoch(self) -> None:
+    def train_epoch(self, epochs: int) -> None:
         total, penalty, rows, steps, rate = 0.0, 0.0, 0, 0, 0.0
         norms = np.zeros(len(self.engine.layers)) if self.measuring else None
         self.guard.before_epoch()
         for examples, batch, rates in self.feed.epoch(self.state):
+            if self.steps + steps == 0:
+                self.state.refuse_spent_rate(float(rates[0]), epochs)
+                self.engine.input_names = self.names
             record = self.engine.train(examples, batch, rates, self.state, norms)
             (losses, penalties), last_rows = record.tolist(), examples.size - batch * (len(rates) - 1)
             if steps == 0:

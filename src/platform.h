@@ -20,7 +20,8 @@
 #define HAS(feature) (__builtin_cpu_supports(feature) != 0)
 #define HAS_AVX2 (HAS("avx2") && HAS("fma") && HAS("bmi"))
 #define HAS_AVX512 (HAS_AVX2 && HAS("avx512dq") && HAS("avx512vl") && HAS("avx512bw"))
-#define HAS_BFLOAT16 HAS("avx512bf16")
+/* On Intel's CPUs these products are reported to be slower than float32's. */
+#define HAS_BFLOAT16 (HAS("avx512bf16") && __builtin_cpu_is("amd"))
 #define HAS_NEON 0
 #define FLUSH_SUBNORMALS 0x8040
 #define float_mode() _mm_getcsr()

@@ -56,12 +56,10 @@ cpdef int thread_limit(int requested) except 0:
     global cpu_budget, core_count
     if cpu_budget == 0:
         cpu_budget, core_count = find_cpu_budget()
-    cdef int allowed = min(omp_get_max_threads(), cpu_budget)
-    # A wish may exceed the cores, but not a limit that somebody set.
-    if requested and (requested < allowed or allowed >= omp_get_num_procs()):
+    # The count of processors follows the affinity as it is now.
+    cdef int allowed = min(omp_get_max_threads(), cpu_budget, omp_get_num_procs(), requested or core_count)
+    if tuning.crowd and requested and cpu_budget > 1:
         allowed = requested
-    elif not requested:
-        allowed = min(allowed, core_count)
     return min(allowed, omp_get_thread_limit(), <int>MAX_THREADS)
 
 

@@ -27,6 +27,7 @@ cdef struct Tuning:
     Index shared_work  # slots that a stage must give each thread to pay for a barrier of its own
     Index slice_work  # slots that a thread is given between checks for Ctrl-C
     bint adaptive  # whether to use fewer threads while the cores are busy, or a trial finds that faster
+    bint crowd  # whether a wish may exceed the CPUs, so that large teams can be tried on a small machine
 
 cdef Tuning tuning = Tuning(
     depth_block=32768 // REAL_BITS,
@@ -49,6 +50,7 @@ cdef Tuning tuning = Tuning(
     shared_work=4_000,
     slice_work=60_000_000,
     adaptive=True,
+    crowd=False,
 )
 
 

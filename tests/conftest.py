@@ -40,3 +40,10 @@ def ctrl_c():
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     yield
     signal.signal(signal.SIGINT, before)
+
+
+@pytest.fixture
+def brief(monkeypatch):
+    """A tabular recipe that trains quickly."""
+    for name, value in {"EPOCHS": 20, "MIN_STEPS": 300, "WIDTHS": (32, 16)}.items():
+        monkeypatch.setattr(f"mlp_fast.tabular.recipe.{name}", value)

@@ -16,7 +16,7 @@ BOTH = (mlp_fast, reference)
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 # Settings that send small arrays down every path of the kernels.
-EAGER_THREADS = {"thread_work": 1, "adaptive": False}
+EAGER_THREADS = {"thread_work": 1, "adaptive": False, "crowd": True}
 SMALL_BLOCKS = {
     "depth_block": 24,
     "height_bytes": 512,

@@ -1,6 +1,6 @@
 """One model of each kind, as the fixtures hold them.
 
-With a checkout on the path, `python tests/stored_models.py FOLDER` writes the fixtures of its format.
+With a checkout on the path, `python tests/stored_models.py FOLDER [MODEL ...]` writes the fixtures of its format.
 """
 
 import datetime
@@ -94,6 +94,7 @@ MODELS = {
     "mlp-regressor": lambda: MLPRegressor("poisson", (5,), max_iter=5, random_state=0).fit(X, Y),
     "tabular-classifier": lambda: _tabular(TabularClassifier, np.take(["low", "mid", "high"], Y)),
     "tabular-regressor": lambda: _tabular(TabularRegressor, X[:, :2] + (ROWS % 7)[:, None]),
+    # Only format 1 can hold a model without a column.
     "tabular-constant": lambda: _tabular(TabularRegressor, X[:, 0], ["constant", "id"]),
     "search": searched,
     "history": lambda: network(mlp_fast).fit(X, Y, epochs=2, validation=0.2),

@@ -1,8 +1,10 @@
+import copy
+
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from helpers import LOSSES, assert_close, blobs
+from helpers import LOSSES, assert_close, blobs, run_python
 from skl2onnx import to_onnx as pipeline_to_onnx
 from sklearn import neural_network
 from sklearn.pipeline import make_pipeline
@@ -12,6 +14,7 @@ import mlp_fast
 from mlp_fast import export
 from mlp_fast.layers.activations import ACTIVATIONS
 from mlp_fast.sklearn import MLPClassifier, MLPRegressor
+from mlp_fast.tabular import TabularRegressor
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -159,11 +162,24 @@ def test_nested_modules_without_bias_or_gain_are_converted(torch):
 
 
 @pytest.mark.pytorch
+def test_a_last_sigmoid_or_softmax_becomes_part_of_the_loss(torch):
+    nn, rows = torch.nn, torch.from_numpy(X)
+    for last, loss in [(nn.Sigmoid(), "binary_cross_entropy"), (nn.Softmax(1), None), (nn.LogSoftmax(-1), None)]:
+        model = nn.Sequential(nn.Flatten(), nn.Linear(5, 3), last)
+        shares = model(rows).exp() if isinstance(last, nn.LogSoftmax) else model(rows)
+        assert_close(export.from_pytorch(model, loss).predict_proba(X), shares.detach().numpy(), "float32")
+    model = nn.Sequential(nn.Linear(5, 3), nn.Sigmoid())
+    assert_close(export.from_pytorch(model).predict(X), model(rows).detach().numpy(), "float32")
+    with pytest.raises(TypeError, match='loss="cross_entropy"'):
+        export.from_pytorch(nn.Sequential(nn.Linear(5, 3), nn.Softmax(1)), "mse")
+
+
+@pytest.mark.pytorch
 def test_what_pytorch_and_we_do_not_share_is_refused_by_name(torch):
     nn = torch.nn
     first = nn.Linear(2, 2)
     for module, message in [
-        (nn.Softmax(1), r"model\[1\], Softmax"),
+        (nn.Softmax(0), r"model\[1\], Softmax"),
         (nn.GELU("tanh"), "approximate='tanh'"),
         (nn.Softplus(2), "beta=2"),
         (nn.LayerNorm((2, 2)), "LayerNorm"),
@@ -175,3 +191,61 @@ def test_what_pytorch_and_we_do_not_share_is_refused_by_name(torch):
             export.from_pytorch(nn.Sequential(first, module))
     with pytest.raises(TypeError, match=r"layers\[1\], Sine"):
         export.to_pytorch(mlp_fast.Network.from_sizes([2, 2, 2], "sine"))
+
+
+@pytest.mark.parametrize("convert", [export.to_onnx, export.to_pytorch])
+def test_anything_but_a_network_is_refused_with_the_fix(convert):
+    for given, fix in [
+        (MLPRegressor(), "its network_"),
+        (neural_network.MLPRegressor(), "from_sklearn"),
+        (make_pipeline(MLPRegressor()), "skl2onnx"),
+        (TabularRegressor(), "can be saved"),
+        ({}, "not dict"),
+    ]:
+        with pytest.raises(TypeError, match=fix):
+            convert(given)
+
+
+def test_exported_probabilities_stay_within_0_and_1(dtype):
+    net, x = mlp_fast.Network([mlp_fast.Dense(1, 1)], "binary_cross_entropy", dtype=dtype), np.linspace(-99, 99, 99_999)
+    net.set_parameters([1, 0])
+    shares = run(export.to_onnx(net, "predict_proba"), np.append(x, [-1e30, 1e30])[:, None].astype(dtype))[0]
+    assert (shares.min(), shares.max()) == (0, 1)
+
+
+def test_a_network_too_large_for_onnx_is_refused(monkeypatch):
+    monkeypatch.setattr(mlp_fast.Network, "n_parameters", 2**29)
+    with pytest.raises(ValueError, match="less than 2 GiB"):
+        export.to_onnx(mlp_fast.Network.from_sizes([1, 1]))
+
+
+@pytest.mark.parametrize("last", ["relu", "tanh", "logistic", "exp"])
+def test_from_sklearn_follows_an_assigned_output_activation(last):
+    model = neural_network.MLPRegressor(max_iter=3, random_state=0).fit(X, X[:, 0])
+    model.out_activation_ = last
+    assert_close(export.from_sklearn(model).predict(X), model.predict(X), "float32")
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("out_activation_", "logistic"), ("out_activation_", "relu"), ("n_layers_", 2)]
+)
+@pytest.mark.parametrize("kind", [neural_network.MLPClassifier, MLPClassifier])
+def test_an_assigned_attribute_that_cannot_be_followed_is_named(kind, name, value):
+    model = kind(max_iter=3, random_state=0).fit(X, Y)
+    setattr(model, name, value)
+    with pytest.raises(ValueError, match=name):
+        copy.deepcopy(model).predict(X) if kind is MLPClassifier else export.from_sklearn(model)
+
+
+@pytest.mark.parametrize("target", ["classes", "binary", "labels"])
+def test_a_classifier_rebuilt_from_scikit_learns_attributes(target):
+    theirs, ours = neural_network.MLPClassifier(max_iter=3, random_state=0).fit(X, TARGETS[target]), MLPClassifier()
+    for name in ("coefs_", "intercepts_", "classes_", "n_layers_", "n_outputs_", "out_activation_"):
+        setattr(ours, name, getattr(theirs, name))
+    np.testing.assert_array_equal(ours.predict(X), theirs.predict(X))
+    assert_close(ours.predict_proba(X), theirs.predict_proba(X), "float32")
+
+
+def test_the_drop_in_imports_beside_a_broken_skl2onnx(tmp_path):
+    (tmp_path / "skl2onnx.py").write_text("raise AttributeError('onnx has no mapping')")
+    assert run_python("import mlp_fast.sklearn; print('ok')", PYTHONPATH=str(tmp_path)) == "ok"

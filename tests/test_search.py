@@ -309,3 +309,17 @@ def test_the_optuna_example_prunes_and_learns():
     study = optuna_pruning.main()
     assert any(trial.state.name == "PRUNED" for trial in study.trials)
     assert study.best_value > 0.95
+
+
+@pytest.mark.parametrize(
+    ("distribution", "kind", "values"),
+    [
+        (stats.rv_discrete(values=([0.1, 0.5, 1], [0.3, 0.3, 0.4])), float, {0.1, 0.5, 1}),
+        (stats.randint(1, 3, loc=0.5), float, {1.5, 2.5}),
+        (stats.rv_discrete(values=([1, 3], [0.5, 0.5])), int, {1, 3}),
+        (stats.Binomial(n=2, p=0.5), int, {0, 1, 2}),
+    ],
+)
+def test_discrete_distributions_are_drawn_as_they_are(distribution, kind, values):
+    drawn = [trial["weight_decay"] for trial in at_random({"weight_decay": distribution}, epochs=1).trials]
+    assert (set(drawn), set(map(type, drawn))) == (values, {kind})

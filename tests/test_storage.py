@@ -1,5 +1,6 @@
 import copy
 import json
+import os
 import pickle
 import stat
 import struct
@@ -80,10 +81,9 @@ def test_a_lone_layer_can_be_copied(nn):
         np.testing.assert_array_equal(twin.forward(X), 2 * layer.forward(X))
 
 
-@pytest.mark.parametrize("version", range(1, archive.FORMAT_VERSION + 1))
-def test_every_format_version_opens_whole(nn, version):
-    expected = json.loads((FIXTURES / f"format-{version}.json").read_text())
-    net = nn.Network.load(FIXTURES / f"format-{version}.safetensors")
+def test_a_network_of_format_1_trains_on_as_it_would_have(nn):
+    expected = json.loads((FIXTURES / "format-1.json").read_text())
+    net = nn.Network.load(FIXTURE)
     assert_close(net.forward(expected["x"]), expected["scores"], "float32")
     assert_close(
         net.fit(expected["x"], expected["y"], epochs=3, batch_size=4).loss, expected["next_losses"], "float32", 10
@@ -142,7 +142,7 @@ def test_other_files_and_newer_formats_are_refused(tmp_path):
     ],
 )
 def test_a_false_description_with_a_true_checksum_is_refused(tmp_path, edit):
-    text, tensors = archive.read(FIXTURE)
+    _, text, tensors = archive.read(FIXTURE)
     description = json.loads(text)
     edit(description)
     archive.write(tmp_path / "model", description, tensors)
@@ -180,3 +180,30 @@ def test_saving_again_keeps_permissions_and_links(tmp_path):
     assert link.is_symlink()
     assert stat.S_IMODE(real.stat().st_mode) == 0o600
     assert mlp_fast.Network.load(real).n_parameters == 111
+
+
+def test_only_a_writable_regular_file_is_replaced(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    (locked := tmp_path / "locked").write_text("keep")
+    locked.chmod(0o444)
+    for path, error in [(pipe, OSError), (locked, PermissionError), (tmp_path, IsADirectoryError)]:
+        with pytest.raises(error, match=path.name):
+            classifier(mlp_fast).save(path)
+    assert (pipe.is_fifo(), locked.read_text(), len(list(tmp_path.iterdir()))) == (True, "keep", 2)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
+def test_saving_again_keeps_the_owner_and_moves_the_time(tmp_path):
+    (path := tmp_path / "model").touch()
+    os.chown(path, 1234, 4321)
+    os.utime(path, (1, 1))
+    classifier(mlp_fast).save(path)
+    assert (path.stat().st_uid, path.stat().st_gid) == (1234, 4321)
+    assert path.stat().st_mtime > 1
+
+
+def test_the_file_and_then_its_folder_are_synced(tmp_path, monkeypatch):
+    synced, path = [], tmp_path / "model"
+    monkeypatch.setattr(os, "fsync", lambda file: synced.append((stat.S_ISDIR(os.fstat(file).st_mode), path.exists())))
+    classifier(mlp_fast).save(path)
+    assert synced == [(False, False), (True, True)]

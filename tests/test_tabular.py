@@ -3,34 +3,25 @@ import decimal
 import json
 import pickle
 import time
+from functools import partial
 
+import joblib
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
+import sklearn
 from helpers import ROOT
 from scipy.special import expit
 from sklearn.datasets import load_wine, make_friedman1
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.metrics import mean_squared_error
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from tabular_helpers import classifier, regressor
 
 import mlp_fast
 from mlp_fast.tabular import TabularClassifier, TabularRegressor, recipe
-
-
-@pytest.fixture
-def brief(monkeypatch):
-    for name, value in {"EPOCHS": 20, "MIN_STEPS": 300, "WIDTHS": (32, 16)}.items():
-        monkeypatch.setattr(recipe, name, value)
-
-
-def regressor(**options):
-    return TabularRegressor(**{"random_state": 0, "n_members": 3} | options)
-
-
-def classifier(**options):
-    return TabularClassifier(**{"random_state": 0, "n_members": 3} | options)
 
 
 def messy(rows, seed=0):
@@ -68,6 +59,8 @@ FORMS = {
     "text dates": lambda columns: pd.DataFrame(columns | {"day": [day and str(day) for day in columns["day"]]}),
     "polars": pl.DataFrame,
     "polars kinds": lambda columns: pl.DataFrame(columns).cast({"colour": pl.Categorical, "day": pl.Date}),
+    "arrow": pa.table,
+    "arrow in pandas": lambda columns: pa.table(columns).to_pandas(types_mapper=pd.ArrowDtype),
     "rows": lambda columns: list(zip(*columns.values(), strict=True)),
 }
 
@@ -98,8 +91,8 @@ def test_surprises_at_prediction():
     assert model.predict(frame[:0]).shape == (0,)
     with pytest.raises(ValueError, match="lacks columns that training had: 'flag'"):
         model.predict(frame.drop(columns="flag"))
-    with pytest.raises(ValueError, match=r"column 'size' of X cannot be read as a number.*'large'"):
-        model.predict(frame.assign(size="large"))
+    with pytest.warns(mlp_fast.FitWarning, match="a readable number in column 'size'"):
+        np.testing.assert_array_equal(*(model.predict(frame.assign(size=size)) for size in ("large", None)))
     with pytest.raises(ValueError, match="two columns named 'size'"):
         model.predict(pd.concat([frame, frame["size"]], axis=1))
 
@@ -140,10 +133,12 @@ def test_the_scale_of_the_target_does_not_matter(rng, scale, offset):
 
 
 @pytest.mark.usefixtures("brief")
-def test_tables_with_nothing_to_learn_give_the_average():
+def test_a_table_with_nothing_to_read_is_refused_but_a_constant_target_is_learned():
     x = pd.DataFrame({"constant": [1] * 30, "empty": np.nan, "id": [f"row {row}" for row in range(30)]})
+    with pytest.raises(ValueError, match="'constant': it is constant; 'empty': it is empty; 'id': no value repeats"):
+        regressor().fit(x, range(30))
+    x["size"] = range(30)
     np.testing.assert_array_equal(regressor().fit(x, [4.5] * 30).predict(x), 4.5)
-    np.testing.assert_allclose(classifier().fit(x, [0] * 24 + [1] * 6).predict_proba(x)[0], [0.8, 0.2], atol=0.04)
     assert classifier().fit(x, ["only"] * 30).predict_proba(x).tolist() == [[1]] * 30
 
 
@@ -219,6 +214,12 @@ LABELS = {
     "floats": np.array([-1.0, 3.0], np.float32),
     "large": np.array([2**62 + 1, 2**62 + 2]),
     "dates": np.array(["2020-01-01", "2021-01-01"], "M8[ns]"),
+    "bytes": np.array([b"a", b"\xff"]),
+    "bins": np.asarray(pd.cut([1, 9.5], [0, 2.5, 10])),
+    "bins of dates": np.asarray(pd.interval_range(pd.Timestamp("2020"), periods=2)),
+    "days": np.array([datetime.date(2020, 1, 1), datetime.date(2021, 1, 1)]),
+    "months": np.asarray(pd.period_range("2020-01", periods=2, freq="M")),
+    "decimals": np.array([decimal.Decimal("0.1"), decimal.Decimal("2")]),
 }
 
 
@@ -252,6 +253,11 @@ def test_a_saved_regressor_comes_back_and_is_not_taken_for_another_kind(tmp_path
     ("x", "y", "message"),
     [
         ([[1], [2], [3]], ["a", None, "b"], r"y\[1\] is None"),
+        ([[1], [2], [3]], ["a", np.nan, "b"], r"y\[1\] is nan, which is a gap"),
+        ([[1], [2], [3]], ["a", " ", "b"], r"y\[1\] is blank"),
+        ([[1], [2], [3]], ["Yes", "no", "yes"], "both 'Yes' and 'yes'"),
+        (pd.DataFrame({"a": [1, 2]}), pd.Series([0, 1], [1, 0]), "same labels in another order"),
+        (pl.DataFrame({"bag": [[1], [2]]}), [0, 1], "column 'bag'"),
         ([[1], [2], [3]], [0, 1], "3 rows, but y has 2"),
         ([[1], [2, 3]], [0, 1], "rows of one length"),
         (pd.DataFrame({"bag": [[1], [2]]}), [0, 1], "column 'bag'"),
@@ -273,6 +279,38 @@ def test_files_of_format_1_still_open():
     np.testing.assert_allclose(model.predict_proba(frame), expected["shares"], atol=1e-5)
     intervals = TabularRegressor.load(folder / "format-1-regressor.safetensors").predict_interval(frame)
     np.testing.assert_allclose(intervals, expected["intervals"], atol=1e-5)
+
+
+@pytest.mark.usefixtures("brief")
+def test_targets_as_people_type_them(rng):
+    x = rng.normal(size=(200, 1))
+    clean, prices = np.where(x[:, 0] > 0, "up", "down"), np.round(2000 + 500 * x[:, 0], 2)
+    typed = [f" {label}" if row % 7 == 0 else label for row, label in enumerate(clean)]
+    model = classifier().fit(x, typed)
+    np.testing.assert_array_equal(model.predict(x), classifier().fit(x, clean).predict(x))
+    assert model.score(x, typed) == np.mean(model.predict(x) == clean)
+    text = [f"${price:,.2f}" for price in prices]
+    assert regressor().fit(x, text).score(x, text) == regressor().fit(x, prices).score(x, prices)
+    with pytest.raises(ValueError, match=r"y\[0\] is 'ask', which is a gap"):
+        regressor().fit(x, ["ask", *text[1:]])
+
+
+@pytest.mark.usefixtures("brief")
+@pytest.mark.parametrize(
+    "setting",
+    [
+        partial(sklearn.config_context, transform_output="polars"),
+        partial(sklearn.config_context, enable_metadata_routing=True),
+        partial(joblib.parallel_config, prefer="processes"),
+        partial(joblib.parallel_config, backend="loky"),
+    ],
+)
+def test_other_libraries_settings_have_no_effect(setting):
+    levels = np.arange(600) % 60
+    frame = pd.DataFrame({"town": [f"town {level}" for level in levels]})
+    with setting():
+        found = regressor().fit(frame, levels).predict(frame)
+    np.testing.assert_array_equal(found, regressor().fit(frame, levels).predict(frame))
 
 
 def inexact(estimator):

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from helpers import blobs, classifier, linux_only, run_python
+from helpers import blobs, classifier, linux_only, run_python, tuned
 
 import mlp_fast
 from mlp_fast import cpus, native
@@ -58,7 +58,9 @@ def test_a_first_import_in_a_child_survives_the_parents_openmp():
     [
         ("work()", {"OMP_NUM_THREADS": "2"}, 1),
         ("work(n_threads=1)", {}, 0),
-        ("work(n_threads=3)", {}, 2),
+        ("work(n_threads=8)", {"OMP_NUM_THREADS": "2"}, 1),
+        ("(threadpoolctl.threadpool_limits(2), work(n_threads=8))", {}, 1),
+        ("(mlp_fast.info(), os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]), work())", {}, 0),
         ("work()", {"OMP_NUM_THREADS": "1"}, 0),
         ("work(n_threads=2)", {"OMP_NUM_THREADS": "1"}, 0),
         ("work(n_threads=2)", {"OMP_THREAD_LIMIT": "1"}, 0),
@@ -75,6 +77,55 @@ def test_limits_on_threads_are_honoured(call, environment, started):
         print(new_threads(lambda: {call}))
     """
     assert run_python(WORK + code, **environment) == str(started)
+
+
+@linux_only
+@several_cores
+def test_no_wish_gives_a_forked_child_a_team():
+    code = """
+        import signal, mlp_fast
+        work(n_threads=2)
+        if os.fork() == 0:
+            signal.alarm(20)
+            os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+            os._exit(mlp_fast.native.kernels("float32").thread_limit(2) + new_threads(lambda: work(n_threads=2)))
+        print(os.waitstatus_to_exitcode(os.wait()[1]))
+    """
+    assert run_python(WORK + code) == "1"
+
+
+@linux_only
+@several_cores
+@pytest.mark.parametrize(
+    ("preloaded", "alone"),
+    [
+        ("", False),
+        ("import mlp_fast; mlp_fast.info()", False),
+        ("import mlp_fast; mlp_fast.Network.from_sizes([500, 2000]).predict([[0] * 500] * 2000)", True),
+    ],
+)
+def test_a_fork_servers_workers_have_threads_unless_it_ran_a_team(tmp_path, preloaded, alone):
+    (tmp_path / "early.py").write_text(preloaded)
+    code = """
+        import multiprocessing, mlp_fast
+        multiprocessing.set_forkserver_preload(["early"])
+        with multiprocessing.get_context("forkserver").Pool(1) as pool:
+            print(pool.apply(eval, ["__import__('mlp_fast').info()['threads']"]) == 1)
+    """
+    assert run_python(code, PYTHONPATH=str(tmp_path)) == str(alone)
+
+
+@pytest.mark.parametrize("jobs", [-1, 4])
+def test_a_search_keeps_to_the_limit_on_threads(jobs):
+    code = f"""
+        import threading, numpy as np
+        from mlp_fast import search
+        threads, x = set(), np.eye(40)
+        score = lambda *_: threads.add(threading.get_ident()) or 0
+        search.grid_search(x, x[0], {{"width": range(1, 30)}}, loss="mse", score=score, n_jobs={jobs})
+        print(threads == {{threading.get_ident()}})
+    """
+    assert run_python(code, OMP_NUM_THREADS="1") == "True"
 
 
 def test_no_global_setting_changes():
@@ -102,14 +153,14 @@ def test_a_joblib_worker_keeps_to_its_share():
         ({}, float("inf")),
         ({"cpu.max": "max 100000"}, float("inf")),
         ({"cpu.max": "100000 100000"}, 1),
-        ({"a/cpu.max": "150000 100000", "a/b/cpu.max": "400000 100000"}, 1.5),
+        ({"a:1 x/cpu.max": "150000 100000", "a:1 x/b/cpu.max": "400000 100000"}, 1.5),
         ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, float("inf")),
         ({"cpu/cpu.cfs_quota_us": "200000", "cpu/cpu.cfs_period_us": "100000"}, 2),
     ],
 )
 def test_a_containers_quota_is_read(tmp_path, files, expected):
     for name, text in (
-        {f"sys/fs/cgroup/{name}": text for name, text in files.items()} | {"proc/self/cgroup": "0::/a/b"}
+        {f"sys/fs/cgroup/{name}": text for name, text in files.items()} | {"proc/self/cgroup": "0::/a:1 x/b"}
     ).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
@@ -138,7 +189,8 @@ def test_a_team_that_beats_the_limit_of_half_is_left_alone():
 def test_changes_of_team_within_a_fit_leave_no_trace(rng, batch):
     x, y = rng.normal(size=(30_000, 60)), rng.normal(size=(30_000, 3))
     nets = [mlp_fast.Network.from_sizes([60, 300, 200, 3], seed=0, n_threads=threads) for threads in (1, 8)]
-    losses = [net.fit(x, y, epochs=2, batch_size=batch).loss for net in nets]  # eight threads are seldom the fastest
+    with tuned(np.float32, crowd=True):  # eight threads are seldom the fastest
+        losses = [net.fit(x, y, epochs=2, batch_size=batch).loss for net in nets]
     assert losses[0] == losses[1]
     np.testing.assert_array_equal(*(net.get_parameters() for net in nets))
 

@@ -29,6 +29,7 @@ class Fused(FusedForward):
     def train(self, examples: Examples, batch: int, rates: Array, state: TrainingState, norms: Array | None) -> Array:
         if not self.fused_loss or state.optimizer is None or type(state.optimizer) not in BUILT_IN_OPTIMIZERS:
             return super().train(examples, batch, rates, state, norms)
+        self.show_gradient(None)
         losses, before = np.zeros((2, len(rates))), int(state.count[0])
         stage_norms = None if norms is None else np.zeros(len(self.stages) + 1)
         loss, learns, rule = self._describe_loss(examples), self._stage_learns(), state.optimizer._kernel_settings()
@@ -76,6 +77,7 @@ class Fused(FusedForward):
             return model.gradient(data, loss, learns, transposed, None, step)
 
     def input_gradient(self, x: Array, dy: Array) -> Array:
+        self.show_gradient(None)
         dx, given = np.empty_like(x), stages.given_gradient(self.outputs, self.dtype)
         self.model.gradient((x, dy, None, None), given, [False] * len(self.stages), self.packed.gradient, dx, None)
         return dx

@@ -2,7 +2,8 @@
 
 import math
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from .. import checks
 from ..checks import Array, Rows
 from ..examples import Examples, Reader
+from ..frames import InputNames
 from ..layers.base import BuiltIn, Layer, Packed
 from ..layers.dense import Dense
 from ..layers.dropout import Dropout
@@ -29,13 +31,34 @@ class Stepwise:
         self.layers, self.widths, self.loss, self.packed = layers, widths, loss, packed
         self.inputs, self.outputs, self.dtype = widths[0], widths[-1], packed.values.dtype
         self.lock = threading.RLock()  # layers keep values from forward to backward
+        self.input_names, self._gradients_shown = InputNames(), True
 
     @property
     def reader(self) -> Reader:
         # Not kept: it refers back to this engine, whose memory would then wait for the garbage collector.
-        return Reader(
-            self.inputs, self.outputs, self.dtype, self.loss, isinstance(self.layers[0], Dense), self.is_finite
-        )
+        takes_sparse, arrange = isinstance(self.layers[0], Dense), self.input_names.arrange
+        return Reader(self.inputs, self.outputs, self.dtype, self.loss, takes_sparse, self.is_finite, arrange)
+
+    def show_gradient(self, gradient: Array | None) -> None:
+        """Let the layers' `gradients` hold this one, or nothing."""
+        if gradient is None and not self._gradients_shown:
+            return
+        with self.lock:
+            self._gradients_shown = gradient is not None
+            if gradient is not None and gradient is not self.packed.gradient:
+                self.packed.gradient[:] = gradient
+            for layer in self.layers:
+                layer.gradients.show() if self._gradients_shown else layer.gradients.withdraw()
+
+    @contextmanager
+    def _stepping(self) -> Iterator[None]:
+        """The layers work in `packed.gradient`, and what they leave there is for nobody else."""
+        with self.lock, np.errstate(all="ignore"):
+            self.show_gradient(self.packed.gradient)
+            try:
+                yield
+            finally:
+                self.show_gradient(None)
 
     # The algorithm.
 
@@ -65,7 +88,7 @@ class Stepwise:
         """Take one step for each batch, and return a row of losses and one of penalties. Stops at one not finite."""
         assert state.optimizer is not None
         record, spans, clip_norm = np.zeros((2, len(rates))), self.spans(), state.optimizer.clip_norm
-        with self.lock, np.errstate(all="ignore"):
+        with self._stepping():
             for index, rate in enumerate(rates.tolist()):
                 rows, penalty_scale = examples.gather(index * batch, (index + 1) * batch), 1.0
                 if state.optimizer.convention == "sklearn":
@@ -161,7 +184,7 @@ class Stepwise:
 
     def loss_and_gradient(self, examples: Examples) -> tuple[float, Array]:
         value, gradient = 0.0, np.zeros_like(self.packed.gradient)
-        with self.lock, np.errstate(all="ignore"):
+        with self._stepping():
             for start, stop in self.blocks(examples.size):
                 share = (stop - start) / examples.size
                 value += share * self.backpropagate(examples.gather(start, stop), None)
@@ -170,7 +193,7 @@ class Stepwise:
         return value, gradient
 
     def input_gradient(self, x: Array, dy: Array) -> Array:
-        with self.lock, np.errstate(all="ignore"):
+        with self._stepping():
             for layer in self.layers:
                 x = layer.trace(x)
             for layer in reversed(self.layers):
@@ -178,7 +201,7 @@ class Stepwise:
         return dy
 
     def activations(self, x: Any) -> list[Array]:
-        rows, lone = checks.table("x", x, self.inputs)
+        rows, lone = checks.table("x", self.input_names.arrange("x", x), self.inputs)
         dense = isinstance(rows, np.ndarray)
         outputs = [checks.finite("x", rows, self.dtype) if dense else self.reader.sparse("x", rows)]
         for layer in self.layers:
@@ -187,7 +210,7 @@ class Stepwise:
 
     def infer(self, x: Any, head: int) -> Array:
         """Check `x`, and give the head's result for it."""
-        rows, lone = checks.table("x", x, self.inputs)
+        rows, lone = checks.table("x", self.input_names.arrange("x", x), self.inputs)
         if not isinstance(rows, np.ndarray):
             rows = self.reader.sparse("x", rows)
         result = self._infer_rows(rows, head)

@@ -3,6 +3,26 @@
 from collections.abc import Collection
 
 from ..layers.base import Layer
+from ..network import Network
+
+
+def require_network(given: object, function: str) -> None:
+    if isinstance(given, Network):
+        return
+    fix = ""
+    if hasattr(type(given), "network_"):
+        fix = ": pass its network_"
+    elif hasattr(given, "best_network"):
+        fix = ": pass its best_network"
+    elif hasattr(type(given), "columns_"):
+        fix = ": a tabular estimator cannot be converted, but it can be saved"
+    elif type(given).__module__.startswith("sklearn.neural_network"):
+        fix = ": convert it with from_sklearn first"
+    elif hasattr(given, "state_dict"):
+        fix = ": convert it with from_pytorch first"
+    elif hasattr(given, "steps") or hasattr(given, "best_estimator_"):
+        fix = ": pass the network_ of the MLP inside, or convert the whole with skl2onnx"
+    raise TypeError(f"{function} takes a Network, not {type(given).__name__}{fix or ': build or load one first'}")
 
 
 def built_in_name(part: object) -> str | None:

@@ -11,9 +11,10 @@ from .. import settings
 from ..layers.activations import SELU
 from ..network import Network
 from ..version import __version__
-from .kinds import built_in_name, layer_name
+from .kinds import built_in_name, layer_name, require_network
 
 OPSET = 13
+MAX_BYTES = 2**31 - 2**20  # protobuf's limit, less room for the graph
 
 
 class Graph:
@@ -52,6 +53,11 @@ def _softplus(g: Graph, x: str) -> str:
     return g("Add", g("Relu", x), g("Log", g("Add", g("Exp", g("Neg", g("Abs", x))), 1.0)))
 
 
+def _sigmoid(g: Graph, x: str) -> str:
+    """Its Sigmoid can exceed 1, and is fused with a product into an operator that lacks float64."""
+    return g("Div", 1.0, g("Add", g("Exp", g("Neg", x)), 1.0))
+
+
 def _gelu(g: Graph, x: str) -> str:
     erf = g.cast(g("Erf", g.cast(g("Div", x, math.sqrt(2)), np.float32)), g.dtype)
     return g("Mul", g("Mul", x, 0.5), g("Add", erf, 1.0))
@@ -87,8 +93,8 @@ _LAYERS: dict[str, Callable[[Graph, str, Any], str]] = {
     "ELU": lambda g, x, layer: _elu(g, x, layer.alpha),
     "SELU": lambda g, x, layer: g("Mul", _elu(g, x, SELU._unscaled.alpha), SELU._scale),
     "Tanh": lambda g, x, layer: g("Tanh", x),
-    "Sigmoid": lambda g, x, layer: g("Sigmoid", x),
-    "SiLU": lambda g, x, layer: g("Mul", x, g("Sigmoid", x)),
+    "Sigmoid": lambda g, x, layer: _sigmoid(g, x),
+    "SiLU": lambda g, x, layer: g("Mul", x, _sigmoid(g, x)),
     "Softplus": lambda g, x, layer: _softplus(g, x),
     "GELU": lambda g, x, layer: _gelu(g, x),
     "Mish": lambda g, x, layer: g("Mul", x, g("Tanh", _softplus(g, x))),
@@ -97,6 +103,8 @@ _LAYERS: dict[str, Callable[[Graph, str, Any], str]] = {
 
 
 def add_scores(g: Graph, x: str, network: Network) -> str:
+    if (size := network.n_parameters * g.dtype.itemsize) > MAX_BYTES:
+        raise ValueError(f"the weights take {size / 2**30:.2f} GiB, but an ONNX model holds less than 2 GiB")
     for index, layer in enumerate(network.layers):
         x = _LAYERS[layer_name(index, layer, _LAYERS, "ONNX")](g, x, layer)
     return x
@@ -122,11 +130,12 @@ def add_probabilities(g: Graph, scores: str, network: Network) -> str:
         return g("Softmax", scores, axis=1)
     if name != "BinaryCrossEntropy":
         raise TypeError(f"the loss {type(network.loss).__name__} has no probabilities that ONNX can hold")
-    return g("Sigmoid", g("Mul", scores, [-1.0, 1.0]) if network.widths[-1] == 1 else scores)
+    return _sigmoid(g, g("Mul", scores, [-1.0, 1.0]) if network.widths[-1] == 1 else scores)
 
 
 def to_onnx(network: Network, method: str = "forward") -> Any:
     """An `onnx.ModelProto` from the input "x" to the output "y" of `forward`, `predict` or `predict_proba`."""
+    require_network(network, "to_onnx")
     from onnx import helper, numpy_helper
 
     heads = {"forward": lambda g, scores, _: scores, "predict": add_predictions, "predict_proba": add_probabilities}

@@ -8,9 +8,10 @@ from numpy.typing import DTypeLike
 
 from ..compiled_network import Network
 from ..layers.base import Layer
-from ..losses import Loss
+from ..losses import LOSSES, BinaryCrossEntropy, CrossEntropy, Loss
 from ..network import Network as AnyNetwork
-from .kinds import layer_name
+from ..settings import choice
+from .kinds import layer_name, require_network
 
 # Our name: PyTorch's name, and PyTorch's name for each of our settings.
 _LAYERS: dict[str, tuple[str, dict[str, str]]] = {
@@ -29,6 +30,7 @@ _REQUIRED = {"approximate": "none", "beta": 1, "threshold": 20, "track_running_s
 
 def to_pytorch(network: AnyNetwork) -> Any:
     """A Sequential in evaluation mode that computes `network.forward`."""
+    require_network(network, "to_pytorch")
     import torch
 
     modules = []
@@ -50,6 +52,8 @@ def _leaves(module: Any, path: str) -> Iterator[tuple[str, Any]]:
     if type(module) is nn.Sequential:
         for index, child in enumerate(module):
             yield from _leaves(child, f"{path}[{index}]")
+    elif type(module) is nn.Flatten and (module.start_dim, module.end_dim) in ((1, -1), (1, 1), (-1, -1)):
+        return  # our rows are flat already
     elif type(module) is not nn.Identity:
         yield path, module
 
@@ -79,13 +83,41 @@ def _layer(path: str, module: Any, dtype: DTypeLike) -> Layer:
     return layer
 
 
-def from_pytorch(model: Any, loss: str | Loss = "mse", **options: Any) -> Network:
-    """The Network that computes what a Sequential does in evaluation mode. `options` go to `Network`."""
+def _folded(leaves: list[tuple[str, Any]], loss: str | Loss | None) -> tuple[list[tuple[str, Any]], Loss]:
+    """Our losses for classes apply the sigmoid or the softmax themselves."""
+    from torch import nn
+
+    path, last = leaves[-1] if leaves else ("", nn.Identity())
+    softmax = type(last) in (nn.Softmax, nn.LogSoftmax) and last.dim in (None, 1, -1)
+    name = loss or ("cross_entropy" if softmax else "mse")
+    loss = name if isinstance(name, Loss) else choice("loss", name, LOSSES)()
+    if softmax and not isinstance(loss, CrossEntropy):
+        raise TypeError(f'{path}, {type(last).__name__}, can only be converted with loss="cross_entropy"')
+    folds = softmax or (type(last) is nn.Sigmoid and isinstance(loss, BinaryCrossEntropy))
+    return leaves[:-1] if folds else leaves, loss
+
+
+def from_pytorch(model: Any, loss: str | Loss | None = None, **options: Any) -> Network:
+    """The Network that computes what a Sequential does in evaluation mode.
+
+    Parameters
+    ----------
+    model : torch.nn.Sequential
+    loss : str or Loss, optional
+        By default "cross_entropy" after a last Softmax or LogSoftmax, and "mse" otherwise. Such a module, or a last
+        Sigmoid before "binary_cross_entropy", becomes part of the loss: `predict_proba` then gives the probabilities.
+    **options
+        For `Network`.
+
+    Returns
+    -------
+    Network
+    """
     import torch
 
     if not isinstance(model, torch.nn.Module):
         raise TypeError(f"from_pytorch needs a torch.nn.Sequential, not {type(model).__name__}")
-    leaves = list(_leaves(model, "model"))
+    leaves, loss = _folded(list(_leaves(model, "model")), loss)
     parameters = [each for _, module in leaves for each in module.parameters()]
     if len(set(map(id, parameters))) < len(parameters):
         raise TypeError("the model shares weights between layers, which cannot be converted")

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .. import checks, settings
+from ..assembly import check_activation
 from ..compiled_network import Network
 from ..layers.activations import ACTIVATIONS
 from ..layers.base import Layer
@@ -24,9 +25,16 @@ def _activation_layers(activation: Any) -> list[Layer]:
 
 
 def assemble(
-    coefs: Sequence[Any], intercepts: Sequence[Any], activation: Any, loss: str | Loss, dropout: float, **options: Any
+    coefs: Sequence[Any],
+    intercepts: Sequence[Any],
+    activation: Any,
+    loss: str | Loss,
+    dropout: float,
+    final: str = "identity",
+    **options: Any,
 ) -> Network:
-    """`coefs` are (inputs, outputs). `activation` is one for all hidden layers, or a list."""
+    """`coefs` are (inputs, outputs). `activation` is one for all hidden layers, or a list; `final` follows the last."""
+    check_activation(activation)
     hidden, types = len(coefs) - 1, Network._layer_types
     chosen = list(activation) if isinstance(activation, list | tuple) else [activation] * max(hidden, 1)
     between = [_activation_layers(each) for each in chosen]
@@ -46,7 +54,7 @@ def assemble(
         layers[-1].weight, layers[-1].bias = weight.T, bias
         if index < hidden:
             layers += between[index] + ([types["Dropout"](dropout)] if dropout else [])
-    return Network(layers, loss, **options)
+    return Network(layers + _activation_layers(final), loss, **options)
 
 
 def from_sklearn(model: Any, **options: Any) -> Network:
@@ -59,4 +67,14 @@ def from_sklearn(model: Any, **options: Any) -> Network:
         raise TypeError(f"from_sklearn takes scikit-learn's own MLP, not {type(model).__name__}{hint}")
     check_is_fitted(model)
     options.setdefault("dtype", np.result_type(*model.coefs_, np.float32))
-    return assemble(model.coefs_, model.intercepts_, model.activation, _LOSSES[model.out_activation_], 0, **options)
+    if model.n_layers_ != len(model.coefs_) + 1:
+        raise ValueError(f"n_layers_ is {model.n_layers_}, but there are {len(model.coefs_)} coefs_")
+    last, regresses = model.out_activation_, isinstance(model, MLPRegressor)
+    many_labels = getattr(getattr(model, "_label_binarizer", None), "y_type_", "multilabel").startswith("multilabel")
+    usual = ["identity", "exp"] if regresses else ["softmax"] + ["logistic"] * (many_labels or len(model.classes_) < 3)
+    if last not in usual and not (regresses and last in ("relu", "tanh", "logistic")):
+        raise ValueError(f"out_activation_ is {last!r}, which cannot be converted for this {type(model).__name__}")
+    loss, final = (_LOSSES[last], "identity") if last in usual else ("mse", last)
+    network = assemble(model.coefs_, model.intercepts_, model.activation, loss, 0, final, **options)
+    network.input_names = getattr(model, "feature_names_in_", None)
+    return network

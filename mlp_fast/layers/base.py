@@ -9,21 +9,9 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from .. import checks, settings
 from ..checks import Array, Rows
+from .tensors import Gradients, Tensors
 
 PADDING = 16  # the kernels may read one cache line past the parameters
-
-
-class Tensors(dict[str, Array]):
-    """Named arrays. Assigning to a name that exists writes into its array, so views of it stay true."""
-
-    def __setitem__(self, name: str, values: ArrayLike) -> None:
-        array = checks.numeric(name, values)
-        if name not in self:
-            super().__setitem__(name, np.array(array, dtype=np.result_type(array, np.float32)))
-        elif array.shape != self[name].shape:
-            raise ValueError(f"{name} must have shape {self[name].shape}, not {array.shape}")
-        elif array is not self[name]:
-            self[name][...] = array
 
 
 class Layer:
@@ -46,8 +34,8 @@ class Layer:
         return Tensors()
 
     @cached_property
-    def gradients(self) -> Tensors:
-        return Tensors()
+    def gradients(self) -> Gradients:
+        return Gradients()
 
     @cached_property
     def buffers(self) -> Tensors:
@@ -79,14 +67,29 @@ class Layer:
             shown = "..."
         return f"{type(self).__name__}({shown})"
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        """A dict of arrays, or an attribute that is the array of its name, is written into and never replaced."""
+        if name in _DICTS:
+            getattr(self, name).assign(value)
+            return
+        own = vars(self)
+        if type(held := own.get(name)) is np.ndarray and self._in_network:
+            for arrays in (own["parameters"], own["buffers"]):
+                if arrays.get(name) is held:
+                    arrays[name] = value
+                    return
+        super().__setattr__(name, value)
+
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in _NOT_COPIED}
+        left_out = _NOT_COPIED | {"gradients"} if isinstance(self, Weighted) else _NOT_COPIED
+        return {name: value for name, value in vars(self).items() if name not in left_out}
 
     def _on_packed(self, values: Array, gradient: Array, buffers: Array) -> None:
         """Learn where this layer's arrays start in the flat vectors."""
 
 
-_NOT_COPIED = {"_in_network", "_kept", "_shape", "_flat", "_model", "_threads", "_bfloat16", "gradients"}
+_NOT_COPIED = {"_in_network", "_kept", "_shape", "_flat", "_model", "_threads", "_bfloat16"}
+_DICTS = ("parameters", "buffers", "gradients")
 
 
 class BuiltIn(Layer):
@@ -121,6 +124,7 @@ class BuiltIn(Layer):
         if dy.shape != self._shape:
             raise ValueError(f"dy must have the shape of the last training output, {self._shape}, not {dy.shape}")
         dy = checks.cast(dy, self._dtype)
+        self.gradients.show()
         return self._backward(dy[None])[0] if dy.ndim == 1 else self._backward(dy)
 
     def _dtype_for(self, x: Rows) -> DTypeLike:
@@ -162,7 +166,7 @@ class Weighted(BuiltIn):
         vars(self)["buffers"] = Tensors(arrays)
         pack([self], dtype)
 
-    def _created(self, name: str) -> Tensors:
+    def _created(self, name: str) -> Any:
         self._create()
         return vars(self)[name]
 
@@ -171,7 +175,7 @@ class Weighted(BuiltIn):
         return self._created("parameters")
 
     @cached_property
-    def gradients(self) -> Tensors:
+    def gradients(self) -> Gradients:
         return self._created("gradients")
 
     @cached_property
@@ -230,21 +234,26 @@ def pack(layers: Sequence[Layer], dtype: DTypeLike) -> Packed:
     buffers = sum(array.size for layer in layers for array in layer.buffers.values())
     values, gradient = aligned_zeros(size + buffers + PADDING, dtype), aligned_zeros(size, dtype)
 
-    def views(arrays: dict[str, Array], flat: Array, start: int) -> Tensors:
+    def views(arrays: dict[str, Array], flat: Array, start: int) -> dict[str, Array]:
         result = {}
         for name, array in arrays.items():
             result[name] = flat[start : start + array.size].reshape(array.shape)
             start += array.size
-        return Tensors(result)
+        return result
 
     buffer_start = size
     for layer, start in zip(layers, offsets, strict=False):
+        own = vars(layer)
+        moved: dict[int, tuple[Array, Array]] = {}  # holding the old array keeps its id from being reused
         for kind, first in (("parameters", start), ("buffers", buffer_start)):
             old = getattr(layer, kind)
-            vars(layer)[kind] = new = views(old, values, first)
-            for name, array in old.items():
-                new[name] = array
-        vars(layer)["gradients"] = views(layer.parameters, gradient, start)
+            own[kind] = new = Tensors.of_views(views(old, values, first))
+            new.update(old)
+            moved |= {id(array): (array, new[name]) for name, array in old.items()}
+        old, own["gradients"] = own.get("gradients", {}), Gradients.of_views(views(layer.parameters, gradient, start))
+        moved |= {id(array): (array, own["gradients"][name]) for name, array in old.items() if name in layer.parameters}
+        # A layer may also hold its arrays as attributes.
+        own.update({name: moved[id(value)][1] for name, value in own.items() if id(value) in moved})
         layer._on_packed(values[start:], gradient[start:], values[buffer_start:])
         buffer_start += sum(array.size for array in layer.buffers.values())
     return Packed(values, values[:size], gradient, offsets)

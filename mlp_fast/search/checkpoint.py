@@ -1,5 +1,6 @@
 """Finished trials and the best network in one SQLite file, which a kill at any moment leaves whole."""
 
+import hashlib
 import json
 import math
 import os
@@ -11,7 +12,9 @@ from typing import Any
 import joblib
 import numpy as np
 
+from .. import migrations
 from ..compiled_network import Network
+from .functions import describe, is_callable_object, name_or_repr
 from .space import Range, Space
 from .trial import Outcome, Task, Trial
 
@@ -27,15 +30,14 @@ COMMIT;
 
 
 def _described(value: Any) -> Any:
-    """The same in every process, as the address in a function's repr is not."""
+    """With functions by name alone."""
     if isinstance(value, Range):
         return value.ppf(np.linspace(0.01, 0.99, 9)).tolist()
     if isinstance(value, dict):
         return [(str(key), _described(each)) for key, each in value.items()]
     if isinstance(value, list | tuple | np.ndarray):
         return [_described(each) for each in value]
-    text = repr(value)
-    return getattr(value, "__qualname__", type(value).__qualname__) if " at 0x" in text else text
+    return name_or_repr(value)
 
 
 def fingerprint(task: Task, space: Space, strategy: dict[str, Any]) -> dict[str, str]:
@@ -43,11 +45,18 @@ def fingerprint(task: Task, space: Space, strategy: dict[str, Any]) -> dict[str,
     given: list[Any] = [*task.training, *task.validation]
     arrays = [(each.data, each.indices, each.indptr, each.shape) if hasattr(each, "indptr") else each for each in given]
     choices = [strategy, recipe.build, recipe.loss, np.dtype(recipe.dtype), recipe.seed, task.score, task.class_weight]
+    listed = [each for values in space.values() if isinstance(values, list) for each in values if callable(each)]
+    functions = [recipe.build, recipe.loss, None if is_callable_object(task.score) else task.score, listed]
     return {
         "settings": json.dumps(_described(choices)),
         "space": json.dumps(_described(space)),
         "data": joblib.hash(arrays, "sha1", coerce_mmap=True),
+        "functions": hashlib.sha256(json.dumps(describe(functions)).encode()).hexdigest(),
     }
+
+
+def mismatch(path: str | os.PathLike[str], reason: object) -> ValueError:
+    return ValueError(f"{path} is not a checkpoint of this search: {reason}. Choose another path.")
 
 
 class Checkpoint:
@@ -60,7 +69,7 @@ class Checkpoint:
             self._claim(Path(path), expected)
         except (sqlite3.Error, ValueError) as error:
             self.file.close()
-            raise ValueError(f"{path} is not a checkpoint of this search: {error}. Choose another path.") from None
+            raise mismatch(path, error) from None
 
     def _claim(self, path: Path, expected: dict[str, str]) -> None:
         used = self.file.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]  # undoes a torn write
@@ -71,8 +80,11 @@ class Checkpoint:
         with self.file:
             self.file.execute("INSERT OR IGNORE INTO search VALUES (0, ?, NULL)", [json.dumps(expected)])
         found = json.loads(self.file.execute("SELECT fingerprint FROM search").fetchone()[0])
+        found = migrations.checkpoint_fingerprint(found, expected)
         if differing := [name for name in expected if found.get(name) != expected[name]]:
             raise ValueError(f"it differs in its {' and '.join(differing)}")
+        with self.file:
+            self.file.execute("UPDATE search SET fingerprint = ?1 WHERE fingerprint != ?1", [json.dumps(found)])
 
     def outcomes(self) -> dict[tuple[str, int], Outcome]:
         return {

@@ -41,11 +41,11 @@ class SearchResult:
 
     def plot(self) -> Any:
         """A matplotlib figure of the score against each hyperparameter, by stage. Needs the `plot` extra."""
-        from matplotlib import pyplot
+        from .. import plotting
 
         count = max(len(self.best_params), 1)
         columns, rows = min(count, 3), math.ceil(count / 3)
-        figure = pyplot.figure(figsize=(4 * columns, 3.2 * rows), layout="tight")
+        figure = plotting.new_figure(4 * columns, 3.2 * rows)
         for index, key in enumerate(self.best_params, 1):
             self._draw(figure.add_subplot(rows, columns, index), key)
         for axis in figure.axes[:1]:
@@ -53,6 +53,8 @@ class SearchResult:
         return figure
 
     def _draw(self, axis: Any, key: str) -> None:
+        from .. import plotting
+
         good = [trial for trial in self.trials if trial["status"] == "ok"]
         values = [trial[key] for trial in good]
         numeric = all(isinstance(value, numbers.Real) and not isinstance(value, bool) for value in values)
@@ -61,7 +63,8 @@ class SearchResult:
             trials = [trial for trial in good if trial["stage"] == stage]
             axis.scatter([place(each[key]) for each in trials], [each["score"] for each in trials], 14, label=stage)
         axis.scatter([place(self.best_params[key])], [self.best_score], 90, "black", marker="*", label="best")
-        wide = numeric and 0 < 30 * min(values) < max(values)
+        first = [trial[key] for trial in self.trials if trial["stage"] == self.trials[0]["stage"]]  # not yet narrowed
+        wide = numeric and None not in first and plotting.is_log_spaced(first)
         axis.set(xlabel=key, ylabel="score", **({"xscale": "log"} if wide else {}))
         # A few trials that nearly diverged would flatten all the others.
         scores = sorted(trial["score"] for trial in good)

@@ -1,19 +1,24 @@
 """Running trials through joblib, and keeping their records and the best network."""
 
+import copy
+import dataclasses
 import itertools
+import math
 import time
 import warnings
 from collections.abc import Mapping
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from typing import Any, Self
 
 import joblib
 
 from .. import settings
 from ..compiled_network import Network
+from ..native import workers
 from ..progress import Progress
 from . import space as spaces
-from .checkpoint import Checkpoint, fingerprint
+from .checkpoint import Checkpoint, fingerprint, mismatch
+from .functions import is_callable_object
 from .result import SearchError, SearchResult
 from .space import Point, Space
 from .task import Options, prepare
@@ -70,9 +75,10 @@ class Runner:
             self.best_key = max((self._rank(*item) for item in self.outcomes.items() if not item[1].error), default=())
             self.bar = stack.enter_context(Progress(total - len(self.outcomes), "trial", self.options.progress))
             # The kernels release the GIL, so threads serve, and they need no start-up and no copy.
-            self.parallel = joblib.Parallel(
-                self.options.n_jobs, prefer="threads", batch_size=1, return_as="generator_unordered"
-            )
+            jobs = self.options.n_jobs
+            if jobs and type(joblib.parallel.get_active_backend()[0]).__module__ == "joblib._parallel_backends":
+                jobs = workers(jobs)  # this machine's limits say nothing of a cluster
+            self.parallel = joblib.Parallel(jobs, prefer="threads", batch_size=1, return_as="generator_unordered")
             stack.enter_context(self.parallel)
             self.shared_task, self.stack = _shared(self.task), stack.pop_all()
         return self
@@ -93,6 +99,7 @@ class Runner:
         """Run what is left of a stage, and return the numbers of its good trials, best first."""
         trials = [Trial(stage, number, point, epochs) for number, point in enumerate(points)]
         self.planned += trials
+        self._check_score(trials)
         begun = {trial.stage for trial in self.planned}
         # Once a later stage has drawn on this one's results, they must stay as they are.
         if all(name in begun for name, _ in self.outcomes):
@@ -101,6 +108,19 @@ class Runner:
         if not good and not self.best_key:
             self._give_up()
         return [key[1] for key, _ in sorted(good, key=lambda item: self._rank(*item), reverse=True)]
+
+    def _check_score(self, trials: list[Trial]) -> None:
+        """An object's state may be settings or a tally, so a copy of it is asked to score the stored best again."""
+        best = [trial for trial in trials if (trial.stage, -trial.number) == self.best_key[2:]]
+        if self.checkpoint is None or not best or not is_callable_object(self.task.score):
+            return
+        network = self.checkpoint.best_network(self.task.recipe.network(best[0].point))
+        network.n_threads = 1
+        with suppress(TypeError):  # not everything can be copied
+            task = dataclasses.replace(self.task, score=copy.deepcopy(self.task.score))
+            once, again = (task.judge(network).score for _ in range(2))
+            if once == again and not math.isclose(once, self.best_key[0], rel_tol=1e-3, abs_tol=1e-9):
+                raise mismatch(self.options.checkpoint, "it differs in its score")
 
     def _run(self, trials: list[Trial], budget_share: float) -> None:
         deadline = self.started + budget_share * self.budget
@@ -138,7 +158,7 @@ class Runner:
         if network is None:
             assert self.checkpoint is not None
             network = self.checkpoint.best_network(self.task.recipe.network(best.point))
-        network.n_threads = None
+        network.n_threads, network.input_names = None, self.task.input_names
         edges = {key: spaces.edge(self.space[key], value) for key, value in best.point.items()}
         for key, part in narrowed.items() if narrowed and best.stage == "fine" else ():
             if isinstance(part, spaces.Range):

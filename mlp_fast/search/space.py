@@ -5,6 +5,7 @@ import math
 import numbers
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -26,11 +27,20 @@ class Range:
     high: float = 1.0
 
     def ppf(self, shares: Any) -> Array:
+        values = self._quantiles(self.low + np.asarray(shares) * (self.high - self.low))
+        return values.astype(np.int64) if self._is_whole and not (values % 1).any() else values
+
+    def _quantiles(self, shares: Any) -> Array:
         inverse = getattr(self.distribution, "ppf", None) or self.distribution.icdf
         # At exactly 0, a discrete distribution gives a value below its support.
-        values = inverse(np.clip(self.low + np.asarray(shares) * (self.high - self.low), 1e-15, 1 - 1e-15))
-        kind = getattr(self.distribution, "dist", self.distribution)
-        return values.astype(np.int64) if hasattr(kind, "pmf") and not hasattr(kind, "pdf") else values
+        return np.asarray(inverse(np.clip(shares, 1e-15, 1 - 1e-15)))
+
+    @cached_property
+    def _is_whole(self) -> bool:
+        if not hasattr(self.distribution, "pmf") or hasattr(getattr(self.distribution, "dist", None), "pdf"):
+            return False
+        values = self._quantiles(np.linspace(0, 1, 33))
+        return bool(np.isfinite(values).all() and not (values % 1).any() and self.distribution.pmf(values[16]) > 0)
 
     def support(self) -> tuple[float, float]:
         low, high = self.ppf([0, 1]).tolist()

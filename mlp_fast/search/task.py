@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike
 from .. import checks, metrics, settings
 from ..compiled_network import Network
 from ..examples import Part, holdout
+from ..frames import InputNames
 from ..losses import LOSSES, Loss
 from .recipe import Recipe
 from .space import Space, probes
@@ -34,8 +35,9 @@ class Options:
     progress: bool = True
 
 
-def _part(prefix: str, x: Any, y: Any, weights: Any = None) -> Part:
-    x = x if checks.is_sparse(x) else checks.numeric(prefix + "x", x)
+def _part(names: InputNames, prefix: str, x: Any, y: Any, weights: Any = None) -> Part:
+    checks.same_order({"x": x, "y": y, "sample_weight": weights})
+    x = x if checks.is_sparse(x) else checks.numeric(prefix + "x", names.learn(prefix + "x", x))
     rows = checks.table(prefix + "x", x, 1 if x.ndim == 1 else None)[0]
     if checks.is_sparse(rows):
         rows = checks.sparse_rows(prefix + "x", rows, np.float32 if rows.dtype == np.float32 else np.float64)
@@ -53,9 +55,10 @@ def prepare(x: Any, y: Any, space: Space, options: Options) -> Task:
     loss, seed, fraction = options.loss, settings.random_seed(options.seed), options.validation
     if loss is None and options.build is None:
         raise TypeError('a search needs loss=, such as "cross_entropy" or "mse"')
-    parts = [_part("", x, y, options.sample_weight)]
+    names = InputNames()
+    parts = [_part(names, "", x, y, options.sample_weight)]
     if isinstance(fraction, tuple | list) and len(fraction) in (2, 3):
-        parts.append(_part("validation ", *fraction))
+        parts.append(_part(names, "validation ", *fraction))
     elif not isinstance(fraction, float | np.floating | None):
         raise TypeError(f"validation must be a fraction, (x, y) or (x, y, sample_weight), not {fraction!r}")
     loss = loss if isinstance(loss, Loss) else settings.choice("loss", loss or "mse", LOSSES)()
@@ -77,4 +80,4 @@ def prepare(x: Any, y: Any, space: Space, options: Options) -> Task:
     score = options.score or ("accuracy" if network.loss.classifies else "loss")
     if not callable(score):
         settings.choice("score", score, dict.fromkeys(["loss", *metrics.suited_to(network.loss)]))
-    return Task(recipe, parts[0], parts[1], options.class_weight, score)
+    return Task(recipe, parts[0], parts[1], options.class_weight, score, names.names)

@@ -38,6 +38,7 @@ class Task:
     validation: Part
     class_weight: Any
     score: str | Callable[[Any, Any, Any], float]
+    input_names: list[str | int] | None
     cancelled: bool = False  # for threads, which cannot be killed
 
     def fit(self, network: Network, point: Point, **options: Any) -> Any:

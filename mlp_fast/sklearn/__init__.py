@@ -5,7 +5,9 @@ from contextlib import suppress
 from .classifier import MLPClassifier
 from .regressor import MLPRegressor
 
-with suppress(ImportError):  # skl2onnx finds converters by exact type, so they must be there before it looks
+# skl2onnx finds converters by exact type, so they must be there before it looks. A mismatch of its versions raises
+# all kinds of errors, which its users will meet when they import it themselves.
+with suppress(Exception):
     from . import onnx_converters  # noqa: F401
 
 __all__ = ["MLPClassifier", "MLPRegressor"]

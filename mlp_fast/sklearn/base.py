@@ -61,9 +61,6 @@ class MLP(WithNetwork):
     def _strata(self, y: Array) -> Array | None:
         return None
 
-    def _output_activation(self) -> str:
-        raise NotImplementedError
-
     # Input.
 
     def _is_plain(self, x: Any) -> bool:
@@ -125,8 +122,7 @@ class MLP(WithNetwork):
         # Dropout's seed comes from the weights, so that it takes nothing from scikit-learn's random numbers.
         seed = int(np.float64(np.ravel(coefs[0])[0]).view(np.uint64))
         self._link(self._assembled(coefs, intercepts, dtype, seed))
-        self.n_layers_, self.n_outputs_ = len(coefs) + 1, len(intercepts[-1])
-        self.out_activation_ = self._output_activation()
+        self.__dict__.update(self._implied, n_outputs_=len(intercepts[-1]))
 
     def _structure(self) -> tuple[Any, ...]:
         return (

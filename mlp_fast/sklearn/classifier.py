@@ -68,8 +68,11 @@ class MLPClassifier(ClassifierMixin, MLP):  # type: ignore[misc]
     def _network_loss(self, outputs: int) -> Loss:
         return (BinaryCrossEntropy if self._multilabel or outputs == 1 else CrossEntropy)(self.label_smoothing)
 
-    def _output_activation(self) -> str:
-        return "softmax" if isinstance(self.network_.loss, CrossEntropy) else "logistic"
+    def _output_activation(self, loss: Loss) -> str:
+        return "softmax" if isinstance(loss, CrossEntropy) else "logistic"
+
+    def _hear_of_outputs(self, outputs: int) -> None:
+        self._multilabel = outputs > 1 and getattr(self, "out_activation_", None) == "logistic"
 
     def _default_metric(self) -> str | None:
         return "accuracy"

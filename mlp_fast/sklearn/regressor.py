@@ -62,8 +62,8 @@ class MLPRegressor(RegressorMixin, MLP):  # type: ignore[misc]
     def _network_loss(self, outputs: int) -> Loss:
         return self.loss if isinstance(self.loss, Loss) else settings.choice("loss", self.loss, _LOSSES)()
 
-    def _output_activation(self) -> str:
-        return "exp" if isinstance(self.network_.loss, Poisson) else "identity"
+    def _output_activation(self, loss: Loss) -> str:
+        return "exp" if isinstance(loss, Poisson) else "identity"
 
     def _default_metric(self) -> str | None:
         return None if isinstance(self.network_.loss, Quantile) else "r2"

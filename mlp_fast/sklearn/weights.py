@@ -28,9 +28,16 @@ class WithNetwork(BaseEstimator):  # type: ignore[misc]
 
     _network: Network | None = None
     _linked: tuple[Array, ...] = ()  # the views that the two lists were given
+    _implied: dict[str, Any]  # the attributes that follow from the network, and that it cannot follow
 
     def _network_loss(self, outputs: int) -> Loss:
         raise NotImplementedError
+
+    def _output_activation(self, loss: Loss) -> str:
+        raise NotImplementedError
+
+    def _hear_of_outputs(self, outputs: int) -> None:
+        """Weights have been assigned to a model that was never fitted."""
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coefs_") and hasattr(self, "intercepts_")
@@ -38,6 +45,13 @@ class WithNetwork(BaseEstimator):  # type: ignore[misc]
     @property
     def network_(self) -> Network:
         """The fitted network. It shares its weights with `coefs_` and `intercepts_`."""
+        network = self._current_network()
+        for name, value in self._implied.items():
+            if (given := self.__dict__.get(name, value)) != value:
+                raise ValueError(f"{name} is {given!r}, but this model's weights and loss make it {value!r}")
+        return network
+
+    def _current_network(self) -> Network:
         try:
             held = (*self.coefs_, *self.intercepts_)
         except AttributeError:
@@ -55,11 +69,15 @@ class WithNetwork(BaseEstimator):  # type: ignore[misc]
         """Into new memory, since the user may still hold the earlier arrays."""
         old, single = self._network, all(np.asarray(each).dtype == np.float32 for each in self.coefs_)
         dtype = old.dtype if old is not None else np.float32 if single else np.float64
+        if old is None:
+            self._hear_of_outputs(np.size(self.intercepts_[-1]))
         network = self._assembled(self.coefs_, self.intercepts_, dtype, 0)
         if old is not None and old.widths == network.widths:  # then the optimizer carries on
             parameters, network = network.get_parameters(), copy.deepcopy(old)
             network.set_parameters(parameters)
+        untouched = [name for name, value in getattr(self, "_implied", {}).items() if vars(self).get(name) == value]
         self._link(network, in_place=True)
+        self.__dict__.update({name: self._implied[name] for name in untouched})
 
     def _link(self, network: Network, in_place: bool = False) -> None:
         for name, views in zip(("coefs_", "intercepts_"), _views(network), strict=True):
@@ -68,12 +86,15 @@ class WithNetwork(BaseEstimator):  # type: ignore[misc]
             else:
                 setattr(self, name, views)
         self._network, self._linked = network, (*self.coefs_, *self.intercepts_)
+        self._implied = {"n_layers_": len(self.coefs_) + 1, "out_activation_": self._output_activation(network.loss)}
+        if len(names := getattr(self, "feature_names_in_", ())) == network.widths[0]:
+            network.input_names = names
 
     def __getstate__(self) -> dict[str, Any]:
         """Views do not survive copying, so they are made anew."""
         if not self.__sklearn_is_fitted__():
             return super().__getstate__()
-        network = self.network_
+        network = self._current_network()
         state = {name: each for name, each in super().__getstate__().items() if name not in _VIEWS}
         return state | {"_network": network}
 

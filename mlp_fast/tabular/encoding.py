@@ -66,7 +66,8 @@ def _blame(error: Exception, name: str | int, table: Table) -> Exception:
 def read_for_training(table: Table, rows: Array | None, targets: Array) -> list[tuple[Column, Reading]]:
     """Each column's reader, and what it reads in all rows or in `rows`."""
     found = []
-    for place, name in enumerate(table.names or range(table.width)):
+    for place in range(table.width):
+        name = place if table.names is None else table.names[place]
         try:
             cells = table.cells(place)
             found.append(inference.infer(name, cells if rows is None else cells.take(rows), targets))
@@ -103,10 +104,12 @@ class Encoder:
             names: dict[str, Any] = {}
             encoding, codes, described = {}, {}, []
             for view, given in reading.codes.items():
-                names[view], *learned = categories.learn(getattr(found, view), given, targets, units, folds)
+                names[view], known, renumbered, means = categories.learn(
+                    getattr(found, view), given, targets, units, folds
+                )
                 if names[view]:
-                    encoding[view], codes[view] = learned[:2]
-                    described.append(learned[2])
+                    encoding[view], codes[view] = known, renumbered
+                    described.append(means)
             column, kept = dataclasses.replace(found, **names), Reading(reading.numbers, codes)
             summary = [(*_spread(each), np.isnan(each).mean()) for each in _numbers(column, kept.numbers, described)]
             column.readable = float(column.has_value(kept).mean())
@@ -188,7 +191,8 @@ class Encoder:
         """`statistics` are given for the training rows, whose own are cross-fitted."""
         matrix = np.zeros((rows, self.width), np.float32)
         for start, stop in checks.blocks(rows, len(readings)):
-            block, numbers, first_flag = slice(start, stop), [], len(self.used) + len(self.gappy)
+            block, first_flag = slice(start, stop), len(self.used) + len(self.gappy)
+            numbers: list[Array] = []
             for index, (column, (values, codes)) in enumerate(zip(self._kept.values(), readings, strict=True)):
                 described = [each[block] for each in statistics[index]] if statistics else []
                 for view, known in self.categories[index].items():

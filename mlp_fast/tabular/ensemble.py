@@ -13,7 +13,7 @@ from ..compiled_network import Network
 from ..examples import Part
 from ..history import History
 from ..losses import Loss
-from ..native import info
+from ..native import workers
 from ..progress import Progress
 from ..sampling import sample_rows
 from . import recipe
@@ -36,9 +36,7 @@ class Bagging:
 
     def run(self, seed: int, n_jobs: int | None, progress: bool) -> tuple[list[Network], Part]:
         """The members, and rows whose x is the scores of members that did not train on them."""
-        count, cores, rows = len(self.splits), n_jobs or 1, len(self.rows.y)
-        if cores < 0:  # as in joblib, but within any limit on threads, such as a joblib worker's share
-            cores = max(1, info()["threads"] + 1 + cores)
+        count, cores, rows = len(self.splits), workers(n_jobs), len(self.rows.y)
         self._embedding = recipe.embedding(self.rows.x, self.numbers)
         if self.validation is None:
             rows = sum(len(self.rows.y[training]) for training, _ in self.splits) // count

@@ -50,7 +50,7 @@ def _spread_out(folds: Array, strata: Array, count: int, excess: float, least: i
 def _is_sorted(values: Array) -> bool:
     steps = np.diff(values[np.isfinite(values)].astype(np.float64))
     rising, falling = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
-    return min(rising, falling) < 0.01 * max(rising, falling)
+    return bool(min(rising, falling) < 0.01 * max(rising, falling))
 
 
 def is_serial(values: Array) -> bool:
@@ -71,7 +71,12 @@ def _sorting_keys(features: list[Feature], target: Array | None) -> Iterator[Arr
 
 
 def deal(
-    units: Array | None, features: list[Feature], target: Array, classifies: bool, count: int, rng: "np.random.Generator"
+    units: Array | None,
+    features: list[Feature],
+    target: Array,
+    classifies: bool,
+    count: int,
+    rng: "np.random.Generator",
 ) -> Array:
     """Each row's fold, of at most `count`. `features` leaves out dates.
 

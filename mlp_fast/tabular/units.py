@@ -162,7 +162,9 @@ def find(features: list[Feature], targets: Array) -> Array | None:
     ]
     labels = _copies(content, target) if content else None
     if (subjects := _subjects(features, counts, target)) is not None:
-        labels = np.where(subjects < 0, np.arange(len(target)) if labels is None else labels, 2 * len(target) + subjects)
+        labels = np.where(
+            subjects < 0, np.arange(len(target)) if labels is None else labels, 2 * len(target) + subjects
+        )
     if labels is None or _count(labels) == len(labels):
         return None
     return np.unique(labels, return_inverse=True)[1]

@@ -34,12 +34,14 @@ _MONTHS = [
     for names in zip(*map(str.split, _LANGUAGES), strict=True)
 ]
 # dateutil knows only the machine's own zone by name, so a model would read otherwise elsewhere.
-_ZONE_HOURS = {"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7, "HST": -10}
+_ZONE_HOURS = {"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7, "IST": 5.5}
 _ZONE_HOURS |= {"AKST": -9, "AKDT": -8, "BST": 1, "WEST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "MSK": 3}
-_ZONE_HOURS |= {"IST": 5.5, "SGT": 8, "HKT": 8, "JST": 9, "KST": 9, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13}
+_ZONE_HOURS |= {"HST": -10, "SGT": 8, "HKT": 8, "JST": 9, "KST": 9, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13}
 
 _MONTH = "|".join(sorted({name for names in _MONTHS for name in names}))
-_FIELDS = re.compile(r"(?<![\d./-])(\d\d?)(?:([/-])(\d\d?)\2|\. ?(\d\d?)\. ?(?=\d{4})|(?<=\d\d)\.(\d\d)\.)(\d{4}|\d\d)\b")
+_FIELDS = re.compile(
+    r"(?<![\d./-])(\d\d?)(?:([/-])(\d\d?)\2|\. ?(\d\d?)\. ?(?=\d{4})|(?<=\d\d)\.(\d\d)\.)(\d{4}|\d\d)(?!\d)"
+)
 _SHORT_YEAR = re.compile(rf"(?:\d[ ./-]*(?:{_MONTH})\.?|(?:{_MONTH})\.? \d+,?)[ ./-]*'?(\d\d)\b(?!:)", re.IGNORECASE)
 # dateutil also finds a date in much that is none, such as "3" or "10-14".
 _DATED = re.compile(
@@ -50,10 +52,14 @@ _REWRITES: list[tuple[re.Pattern[str], Any]] = [
     (re.compile(r"^(\d{4})[ -]?Q([1-4])$"), lambda found: f"{found[1]}-{3 * int(found[2]) - 2}"),
     (re.compile(r"^Q([1-4])[ /-]?(\d{4})$"), lambda found: f"{found[2]}-{3 * int(found[1]) - 2}"),
     (re.compile(r"^(\d{4}-\d\d-\d\d)/\d{4}-\d\d-\d\d$"), r"\1"),  # a week
-    (re.compile(r"^(\d{4})[年년] ?(\d+)[月월] ?(?:(\d+)[日일])?"), lambda found: f"{found[1]}-{found[2]}-{found[3] or 1} "),
+    (
+        re.compile(r"^(\d{4})[年년] ?(\d+)[月월] ?(?:(\d+)[日일])?"),
+        lambda found: f"{found[1]}-{found[2]}-{found[3] or 1} ",
+    ),
     (re.compile(rf"^({_MONTH})(?:-| ?')(\d\d)$", re.IGNORECASE), r"1 \1 \2"),  # a spreadsheet's month
     (re.compile(r"\b(?:GMT|UTC)(?=[+-]\d)| \(.*\)$"), ""),  # dateutil would turn the sign of GMT+1 round
 ]
+_YEAR_COLON = re.compile(r"(?<=\d{4}):")  # as in servers' logs
 _PLACE = re.compile(r"[ \[]([A-Z][a-z]+/[A-Za-z_/-]+)\]?$")
 
 
@@ -96,8 +102,8 @@ def _midnight(text: str, order: str | None, first_year: int) -> datetime.datetim
         if order not in orders:
             if orders[:2] == ["DMY", "MDY"] and fields[0] != fields[1]:
                 raise ValueError(
-                    f"{text.removesuffix(' 00:00')!r} could have its day or its month first, and the values in training "
-                    "do not tell which. Convert the column, as with pandas.to_datetime(format=)"
+                    f"{text.removesuffix(' 00:00')!r} could have its day or its month first, and the values in "
+                    "training do not tell which. Convert the column, as with pandas.to_datetime(format=)"
                 )
             order = orders[0] if orders else None
         if order is None:
@@ -192,17 +198,19 @@ class Dates:
             return float(durations.typed_seconds(value))
         if isinstance(value, pd.Period | bytes):  # by its text, so that a file of the same values reads alike
             return self.read(value.decode(errors="replace") if isinstance(value, bytes) else str(value))
-        whole = isinstance(value, numbers.Real) and not isinstance(value, np.timedelta64) and 0 < float(value) < 1e8
+        whole = isinstance(value, numbers.Real) and not isinstance(value, np.timedelta64) and 0 < float(value) < 1e14
         return self._from_text(str(int(value))) if whole else math.nan
 
     def _from_text(self, text: str) -> float:
         if len(text) > MAX_LENGTH:
             return math.nan
-        if text.isdecimal():  # a year, or 20200213
-            return iso_seconds(text + "0101" * (len(text) == 4)) if "18" < text[:2] < "22" else math.nan
+        if text.isdecimal():  # a year, 20200213, or that with a time of day
+            iso = {4: f"{text}0101", 8: text, 14: f"{text[:8]}T{text[8:]}"}.get(len(text), "")
+            return iso_seconds(iso) if "18" < text[:2] < "22" else math.nan
         if text[:4].isdecimal() and not math.isnan(seconds := iso_seconds(text)):
             return seconds
         # Days are few and times are many, so the parser sees each day once.
+        text = _YEAR_COLON.sub(" ", text) if text.count(":") > 2 else text
         if clock := durations.CLOCK.search(text):
             text = f"{text[: clock.start()]}00:00{text[clock.end() :]}"
         day = _midnight(text, self.order, self.first_year)

@@ -36,7 +36,9 @@ def seconds(value: Any) -> float:
     if not _SPAN.fullmatch(text):
         return math.nan
     try:
-        return pd.Timedelta(re.sub(r"(hr|min|sec)s|(?<![a-z])d(?!a)", lambda unit: unit[1] or "D", text)).total_seconds()
+        return pd.Timedelta(
+            re.sub(r"(hr|min|sec)s|(?<![a-z])d(?!a)", lambda unit: unit[1] or "D", text)
+        ).total_seconds()
     except (OverflowError, ValueError):
         return math.nan
 

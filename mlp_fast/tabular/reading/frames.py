@@ -1,5 +1,6 @@
 """A frame, an array or a list of rows as columns of cells. Nothing else knows the frame libraries."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
@@ -100,6 +101,7 @@ class Table:
         self.name = name
         self.names: list[str] | None = None
         self.array: Array | None = None
+        self._read: Callable[[Any], Cells]
         if isinstance(x, pd.DataFrame):
             self.names, self._read = list(map(str, x.columns.tolist())), _from_pandas
             self._columns = [series for _, series in x.items()]

@@ -31,7 +31,7 @@ def _share_read(form: Amounts | Dates, values: list[Any]) -> float:
 
 def _are_compact_dates(values: list[Any]) -> bool:
     """Such as 20200213. Only one in 27 other numbers of that size is a valid date."""
-    long = [value for value in values if len(levels.name_of(value) or "") == 8]
+    long = [value for value in values if len(levels.name_of(value) or "") in (8, 14)]
     return len(set(long)) >= 5 and _share_read(Dates(), long) * len(long) > 0.9 * len(values)
 
 

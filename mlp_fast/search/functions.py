@@ -1,0 +1,95 @@
+"""Describing the user's functions by what they do: their code, and the values that it reads."""
+
+import dis
+import functools
+import sys
+import sysconfig
+import types
+from argparse import Namespace
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import joblib
+import numpy as np
+
+_LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib"))
+_CHANGES = {"append", "extend", "add", "update", "insert", "pop", "clear", "setdefault", "put"}
+_READS, _METHODS = ("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_NAME"), ("LOAD_ATTR", "LOAD_METHOD")
+
+
+def name_or_repr(value: Any) -> str:
+    """The same in every process, as the address in a function's repr is not."""
+    text = repr(value)
+    return getattr(value, "__qualname__", type(value).__qualname__) if " at 0x" in text else text
+
+
+def _is_the_users(definition: Any) -> bool:
+    name = str(definition.__module__)
+    path = getattr(sys.modules.get(name), "__file__", None) or ""
+    library = path.startswith(_LIBRARIES) or name.partition(".")[0] in ("mlp_fast", *sys.builtin_module_names)
+    return name == "__main__" or not library
+
+
+def _nested(code: types.CodeType) -> Iterator[types.CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from _nested(constant)
+
+
+def _start(step: dis.Instruction) -> Any:
+    return step.positions and (step.positions.lineno, step.positions.col_offset)
+
+
+def _captured(function: types.FunctionType) -> dict[str, Any]:
+    """The outer variables that a function reads. Those that it changes, such as a log of its calls, are no settings."""
+    known = dict(function.__globals__)
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        if cell != types.CellType():
+            known[name] = cell.cell_contents
+    read, changed = set(), set()
+    for code in _nested(function.__code__):
+        steps = list(dis.get_instructions(code))
+        reads = {_start(each): each.argval for each in steps if each.opname in _READS}
+        read |= {each.argval for each in steps if each.opname in _READS and each.argval in known}
+        for each in steps:
+            if each.opname in ("STORE_GLOBAL", "STORE_DEREF"):
+                changed.add(each.argval)
+            elif each.opname in ("STORE_SUBSCR", "STORE_ATTR") or (each.opname in _METHODS and each.argval in _CHANGES):
+                changed.add(reads.get(_start(each)))  # `log[key]` starts where `log` does
+    return {name: known[name] for name in sorted(read - changed)}
+
+
+def describe(value: Any, seen: frozenset[int] = frozenset()) -> Any:
+    """Nested lists of text, which another process gets for the same code and values. Libraries go by name."""
+    if id(value) in seen:
+        return "itself"
+    parts: Any
+    if isinstance(value, functools.partial):
+        parts = value.func, value.args, dict(sorted(value.keywords.items()))
+    elif isinstance(value, types.MethodType):
+        parts = value.__func__, value.__self__
+    elif isinstance(value, types.CodeType):
+        parts = value.co_code, value.co_consts, value.co_names
+    elif isinstance(value, types.FunctionType) and _is_the_users(value):
+        parts = value.__code__, value.__defaults__, value.__kwdefaults__, _captured(value)
+    elif isinstance(value, type) and _is_the_users(value):
+        parts = [value.__bases__, *(each for each in vars(value).items() if callable(each[1]) or each[0][0] != "_")]
+    elif isinstance(value, list | tuple | Mapping):
+        parts = value.items() if isinstance(value, Mapping) else value
+    elif isinstance(value, set | frozenset):
+        parts = sorted(value, key=repr)
+    elif hasattr(type(value), "__array__"):
+        array = np.asarray(value)
+        return joblib.hash(array) if array.dtype.kind != "O" else joblib.hash(repr(array.tolist()))
+    elif isinstance(value, types.SimpleNamespace | Namespace) or _is_the_users(type(value)):
+        parts = type(value), getattr(value, "__dict__", None) or name_or_repr(value)
+    elif hasattr(value, "__wrapped__"):
+        parts = [value.__wrapped__]
+    else:
+        return value.__name__ if isinstance(value, types.ModuleType) else name_or_repr(value)
+    return [describe(part, seen | {id(value)}) for part in parts]
+
+
+def is_callable_object(value: Any) -> bool:
+    return callable(value) and not isinstance(value, functools.partial | types.FunctionType | types.MethodType)

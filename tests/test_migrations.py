@@ -1,0 +1,66 @@
+"""What each format stored still opens, and answers as it did."""
+
+import json
+import pickle
+import shutil
+
+import numpy as np
+import pytest
+import stored_models
+from helpers import ROOT
+from sklearn.base import clone
+
+import mlp_fast
+from mlp_fast import archive
+from mlp_fast.tabular import TabularClassifier, TabularRegressor
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+FOLDERS = [ROOT / "tests" / "fixtures" / f"format-{version}" for version in range(1, archive.FORMAT_VERSION + 1)]
+STORED = [path for folder in FOLDERS for kind in ("pickle", "safetensors") for path in sorted(folder.glob(f"*.{kind}"))]
+
+
+def opened(path):
+    if path.suffix == ".pickle":
+        return pickle.loads(path.read_bytes())
+    tabular = TabularClassifier if "classifier" in path.name else TabularRegressor
+    return (tabular if "tabular" in path.name else mlp_fast.Network).load(path)
+
+
+def assert_answers(model, folder, name):
+    expected, found = json.loads((folder / "answers.json").read_text())[name], stored_models.answers(model)
+    assert found.keys() == expected.keys()
+    for method, values in expected.items():
+        if np.asarray(values).dtype.kind == "f":
+            np.testing.assert_allclose(found[method], values, rtol=1e-4, atol=1e-5)
+        else:
+            assert found[method] == values
+
+
+@pytest.mark.parametrize("path", STORED, ids=lambda path: f"{path.parent.name}/{path.name}")
+def test_a_stored_model_answers_as_it_did_and_can_be_stored_again(path, tmp_path):
+    model = opened(path)
+    assert_answers(model, path.parent, path.stem)
+    assert_answers(pickle.loads(pickle.dumps(model)), path.parent, path.stem)
+    if hasattr(model, "save"):
+        model.save(again := tmp_path / f"{path.stem}.safetensors")
+        assert_answers(opened(again), path.parent, path.stem)
+
+
+@pytest.mark.parametrize("kind", ["pickle", "safetensors"])
+def test_a_tabular_model_of_format_1_has_what_a_new_one_has(kind):
+    model, table = opened(FOLDERS[0] / f"tabular-regressor.{kind}"), stored_models.table()
+    assert clone(model).cv is None
+    left_out = [column["name"] for column in model.columns_ if column["left_out"]]
+    assert left_out == ["constant", "id", "empty"]
+    retyped = table.drop(columns=left_out).assign(town=table.town.str.upper(), day=table.day.dt.strftime("%d %b %Y"))
+    np.testing.assert_array_equal(model.predict(retyped), model.predict(table))
+
+
+@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+def test_a_checkpoint_resumes_and_then_knows_its_functions(folder, tmp_path, monkeypatch):
+    path = shutil.copy(folder / "search.checkpoint", tmp_path)
+    monkeypatch.delattr("mlp_fast.search.runner.run")
+    assert_answers(stored_models.searched(path), folder, "search")
+    with pytest.raises(ValueError, match="differs in its functions"):
+        stored_models.searched(path, depth=2)

@@ -9,7 +9,10 @@ import warnings
 from collections.abc import Iterator
 from contextlib import nullcontext
 from pathlib import Path
+from typing import Any
 from unittest.mock import patch
+
+import numpy as np
 
 import mlp_fast
 from mlp_fast.tabular import ensemble, recipe
@@ -28,29 +31,34 @@ CHANGES = {
 }
 
 
-def figures(folder: Path, members: int) -> list[float]:
+def losses(folder: Path, members: int) -> tuple[Any, float]:
+    """Each table's log loss or RMSE, and the seconds for all."""
     train = ensemble.Bagging._member
     with patch.object(ensemble.Bagging, "_member", lambda *call: train(*call) if call[1] < members else None):
-        runs = [tabular.measure("mlp_fast", tables.read(folder, name), 10) for name in tabular.TABLES]
-    means = [statistics.geometric_mean(run[key] for run in runs if key in run) for key in ("error", "log loss")]
-    return [*means, sum(run["seconds"] for run in runs)]
+        runs = [tabular.measure("mlp_fast", tables.read(folder, name), 10) for name in tabular.TUNED_ON]
+    return np.array([run["loss"] for run in runs]), sum(run["seconds"] for run in runs)
 
 
-def variants(folder: Path) -> Iterator[tuple[str, list[float]]]:
+def variants(folder: Path) -> Iterator[tuple[str, tuple[Any, float]]]:
     for label, change in CHANGES.items():
         with patch.multiple(recipe, **change) if change else nullcontext():
-            yield label, figures(folder, 1)
-    yield "All six members", figures(folder, 6)
+            yield label, losses(folder, 1)
+    yield "All six members", losses(folder, 6)
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    found = dict(variants(Path(sys.argv[1])))
+    (_, (base, base_seconds)), *changes = variants(Path(sys.argv[1]))
     print_table(
-        "against one member of the recipe",
-        ["Change", "Error", "Log loss", "Time"],
+        "log loss or RMSE against one member of the recipe",
+        ["Change", "Geometric mean", "Median", "Better on", "Time"],
         (
-            [label, *(f"{value / base - 1:+.1%}" for value, base in zip(values, found["The recipe"], strict=True))]
-            for label, values in list(found.items())[1:]
+            [
+                label,
+                *(f"{average(found / base) - 1:+.1%}" for average in (statistics.geometric_mean, np.median)),
+                f"{np.sum(found < base)} of {len(base)}",
+                f"{seconds / base_seconds - 1:+.0%}",
+            ]
+            for label, (found, seconds) in changes
         ),
     )

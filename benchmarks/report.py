@@ -28,7 +28,7 @@ class Row:
 
     @property
     def speedup(self) -> float:
-        return min(time for name, time in self.times.items() if name not in ("ours", "autocast")) / self.times["ours"]
+        return min(time for name, time in self.times.items() if name != "ours") / self.times["ours"]
 
     @property
     def share_of_peak(self) -> float:
@@ -48,6 +48,13 @@ def read(path: Path) -> dict[str, list[Row]]:
 
 def figure(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:.1f}" if value >= 10 else f"{value:.2f}"
+
+
+def summary(speedups: list[float]) -> str:
+    mean, median = statistics.geometric_mean(speedups), statistics.median(speedups)
+    return (
+        f"geometric mean {mean:.2f}x, median {median:.2f}x, {sum(each > 1 for each in speedups)} of {len(speedups)} won"
+    )
 
 
 def print_table(title: str, header: list[str], lines: Iterable[list[str]]) -> None:
@@ -71,8 +78,8 @@ def print_shapes(title: str, rows: list[Row]) -> None:
             for row in rows
         ),
     )
-    mean, peak = statistics.geometric_mean(row.speedup for row in rows), max(row.peak for row in rows)
-    print(f"\nGeometric mean against the fastest peer: {mean:.2f}x. FMA limit: {peak / 1e9:.0f} GFLOP/s.")
+    peak = max(row.peak for row in rows)
+    print(f"\nAgainst the fastest peer: {summary([row.speedup for row in rows])}. FMA limit: {peak / 1e9:.0f} GFLOP/s.")
 
 
 def print_sweep(title: str, rows: list[Row], worst: int = 5) -> None:
@@ -89,8 +96,7 @@ def print_sweep(title: str, rows: list[Row], worst: int = 5) -> None:
             for row in shown
         ),
     )
-    mean, slower = statistics.geometric_mean(row.speedup for row in rows), sum(row.speedup < 1 for row in rows)
-    print(f"\nGeometric mean of {len(rows)} cases against the fastest peer: {mean:.2f}x. Slower: {slower}.")
+    print(f"\nAgainst the fastest peer: {summary([row.speedup for row in rows])}.")
 
 
 def print_features(rows: list[Row]) -> None:

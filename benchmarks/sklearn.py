@@ -1,6 +1,5 @@
 """Whole calls of the drop-in estimators beside scikit-learn's: python -m benchmarks.sklearn [FASHION_MNIST_FOLDER]"""
 
-import statistics
 import sys
 import time
 import warnings
@@ -19,7 +18,7 @@ from examples import fashion_mnist
 from mlp_fast.sklearn import MLPClassifier as Ours
 
 from .cases import HEADLINE, Case
-from .report import figure, print_table
+from .report import figure, print_table, summary
 
 DEFAULT = HEADLINE[1]
 
@@ -49,8 +48,7 @@ def shapes(dtype: str) -> list[list[str]]:
         epochs = 2 if case.name == "wide" else 5 * case.epochs
         settings = {"hidden_layer_sizes": case.sizes[1:-1], "batch_size": case.batch, "max_iter": epochs}
         results.append(compare(f"fit, {case.name}, {dtype}", fitting(*replace(case, dtype=dtype).data(), **settings)))
-    mean = statistics.geometric_mean(ratio for _, ratio in results)
-    return [*(line for line, _ in results), [f"geometric mean, {dtype}", "", "", f"{mean:.1f}x"]]
+    return [*(line for line, _ in results), [f"all five, {dtype}", "", "", summary([ratio for _, ratio in results])]]
 
 
 def documents(rows: int = 4000, words: int = 50_000, length: int = 120) -> tuple[Any, Any]:

@@ -8,12 +8,12 @@ import numpy as np
 
 from . import checks, settings
 from .checks import Array
-from .examples import ClassWeight, Examples, Reader, holdout
+from .examples import ClassWeight, Examples, Part, Reader, holdout
 from .sampling import sample_rows
 from .state import TrainingState
 
 DEFAULT_BATCH = 128
-KEPT_BATCHES, KEPT_ROWS = 32, 64
+KEPT_BATCHES, KEPT_ROWS = 24, 64
 
 
 class Order(NamedTuple):
@@ -116,7 +116,7 @@ class StreamFeed(Feed):
         if isinstance(validation, float | np.floating) or isinstance(class_weight, str):
             raise ValueError('a validation fraction and "balanced" class weights need all rows at once, not batches')
         self.source, self.class_weight = source, class_weight
-        self._reservoir: list[Examples] = []
+        self._reservoir: list[Part] = []
         self._batches, self._random = 0, random.Random(0)
         if validation is not None:
             self.validation = self._weigh(self._read_item(validation, "validation"), "validation")
@@ -127,20 +127,20 @@ class StreamFeed(Feed):
     def _remember(self, examples: Examples) -> None:
         """Keep some rows of some batches, each batch as likely as any other."""
         self._batches += 1
-        place = self._batches - 1 if self._batches <= KEPT_BATCHES else self._random.randrange(self._batches)
+        place = self._batches - 1 if self._batches <= KEPT_BATCHES else int(self._random.random() * self._batches)
         if place < KEPT_BATCHES:
-            rows = examples.part(sample_rows(examples.size, KEPT_ROWS))
-            self._reservoir[place : place + 1] = [rows.gather(0, rows.size)]
+            (x, y, weights, _), rows = examples, sample_rows(examples.size, KEPT_ROWS)
+            self._reservoir[place : place + 1] = [Part(x, y, weights).take(rows)]
 
     def seen(self) -> Examples:
-        x, y, given, _ = zip(*self._reservoir, strict=True)
+        x, y, given = zip(*self._reservoir, strict=True)
         if len({each.shape[1] for each in y}) > 1:  # classes as indices in some batches, and as shares in others
             return self.latest
         weights = [
             np.ones(len(rows), rows.dtype) if each is None else each for rows, each in zip(y, given, strict=True)
         ]
         if all(isinstance(each, np.ndarray) for each in x):
-            return Examples(np.concatenate(x), np.concatenate(y), np.concatenate(weights))
+            return Examples(np.concatenate(x, dtype=self.reader.dtype), np.concatenate(y), np.concatenate(weights))
         from scipy import sparse
 
         rows = self.reader.sparse("x", sparse.vstack(list(map(sparse.csr_array, x))))

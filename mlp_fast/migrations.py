@@ -53,7 +53,7 @@ def _columns_of_format_1(description: dict[str, Any], tensors: dict[str, Array])
         column = {
             "name": index if names is None else names[index],
             "kind": {"time": "date", "numeral": "number"}.get(kind, kind),
-            "format": {"decimal": "."} if kind == "numeral" else {},
+            "format": {"decimal": ""} if kind == "numeral" else {},  # its networks learned 1,200 as a gap
             "levels": levels,
         }
         columns.append(column)

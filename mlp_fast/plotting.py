@@ -5,11 +5,12 @@ from typing import Any
 
 import matplotlib
 import numpy as np
-from matplotlib import pyplot
-from matplotlib.figure import Figure
+from matplotlib import figure, pyplot
 
 
-class _ShownOnce(Figure):
+class Figure(figure.Figure):
+    """Is shown once."""
+
     def _repr_html_(self) -> Any:
         # A notebook shows a cell's value, and then every figure that is still open.
         if "inline" in matplotlib.get_backend():
@@ -17,8 +18,8 @@ class _ShownOnce(Figure):
         return super()._repr_html_()
 
 
-def new_figure(width: float, height: float) -> Figure:
-    return pyplot.figure(figsize=(width, height), layout="tight", FigureClass=_ShownOnce)
+def new_figure(width: float, height: float) -> figure.Figure:
+    return pyplot.figure(figsize=(width, height), layout="tight", FigureClass=Figure)
 
 
 def spans_decades(values: Sequence[float]) -> bool:

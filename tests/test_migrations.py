@@ -64,3 +64,8 @@ def test_a_checkpoint_resumes_and_then_knows_its_functions(folder, tmp_path, mon
     assert_answers(stored_models.searched(path), folder, "search")
     with pytest.raises(ValueError, match="differs in its functions"):
         stored_models.searched(path, depth=2)
+
+
+def test_text_that_format_1_learned_as_a_gap_stays_one():
+    model, table = opened(FOLDERS[0] / "tabular-regressor.pickle"), stored_models.table()[:3]
+    np.testing.assert_array_equal(*(model.predict(table.assign(amount=text)) for text in ("1,204.10", "nan")))

@@ -28,7 +28,11 @@ PROGRAMS = {
     "def build(units): return network(units, activation=Own())",
     "object": "@dataclasses.dataclass\nclass Build:\n depth: int\n"
     " def __call__(self, units): return network(*[units] * self.depth)\nbuild = Build(?)",
-    "assigning": "given = [?]\ndef build(units):\n net = network(units)\n net.layers[0].bias[:] = given[0]\n return net",
+    "assigning": "given = [?]\ndef build(units):\n net = network(units)\n"
+    " net.layers[0].bias[:] = given[0]\n return net",
+    "written dict": "given = {'depth': ?}\ndef build(units):\n given['last'] = units\n"
+    " return network(*[units] * given['depth'])",
+    "module": "own = types.ModuleType('own')\nown.DEPTH = ?\ndef build(units): return network(*[units] * own.DEPTH)",
     "array": "costs = np.eye(999)[?]\ndef score(net, x, y): return costs[net.predict(x)].mean()",
     "scoring object": "class Score:\n def __call__(self, net, x, y): return -? * net.evaluate(x, y)\nscore = Score()",
     "logging": "calls = []\ndef score(net, x, y):\n calls.append(1)\n return -? * net.evaluate(x, y)",

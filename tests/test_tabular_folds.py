@@ -43,12 +43,14 @@ def test_quality_and_coverage_hold_in_any_order(order, seed):
     assert log_loss(y[new] > 0, shares) < 0.38  # the truth has 0.32
 
 
-@pytest.mark.parametrize("extra", ["row number", "identifier", "rounding"])
+@pytest.mark.parametrize("extra", ["row number", "identifier", "rounding", "float32"])
 def test_copies_are_found_beside_other_columns(extra):
     rng, x, y = problem(0)
     rows = np.append(rng.permutation(np.tile(ROWS, 2)), np.arange(600, 2600))
     frame = pd.DataFrame(x.round() if extra == "rounding" else x).iloc[rows]
-    if extra != "rounding":
+    if extra == "float32":
+        frame.iloc[::2] = frame.iloc[::2].astype(np.float32)
+    elif extra != "rounding":
         frame["id"] = rng.permutation(len(rows)) if extra == "row number" else [f"row {row}" for row in rows]
     model = regressor().fit(frame[:1200], y[rows[:1200]])
     assert coverage(model, frame[1200:], y[600:]) == pytest.approx(0.9, abs=0.05)
@@ -69,11 +71,12 @@ def customers(blur=0.0, months=5):
 
 
 @pytest.mark.parametrize("named", [False, True])
-@pytest.mark.parametrize("order", ["together", "together, blurred", "by month", "shuffled"])
+@pytest.mark.parametrize("order", ["together", "together, blurred", "by month", "shuffled", "uneven"])
 def test_several_rows_for_each_subject(order, named):
     rng, frame, y, customer = customers(0.1 * ("blurred" in order))
     frame = frame.assign(id=[f"c{each}" for each in customer]) if named else frame
     rows = {"by month": np.argsort(frame.month[:2000], kind="stable"), "shuffled": rng.permutation(2000)}
+    rows["uneven"] = rows["shuffled"][:1400]
     rows = rows.get(order, np.arange(2000))
     model = regressor().fit(frame.iloc[rows], y[rows])
     with warnings.catch_warnings(action="ignore", category=FitWarning):
@@ -142,6 +145,15 @@ def test_validation_rows_set_the_intervals_and_the_calibration():
 
 
 @pytest.mark.usefixtures("brief")
+def test_validation_rows_that_lack_a_class_do_not_suppress_it():
+    _, x, y = problem(0)
+    labels = np.digitize(y, [0, 2.5])
+    rows = 2000 + np.flatnonzero(labels[2000:] < 2)
+    model = classifier().fit(x[:2000], labels[:2000], X_val=x[rows], y_val=labels[rows])
+    assert model.predict_proba(x)[:, 2].mean() == pytest.approx(np.mean(labels == 2), abs=0.04)
+
+
+@pytest.mark.usefixtures("brief")
 def test_groups_are_routed_to_fit():
     _, frame, y, customer = customers(months=2)
     with sklearn.config_context(enable_metadata_routing=True):
@@ -179,6 +191,9 @@ def test_a_row_number_in_a_file_sorted_by_class_warns(rng):
     for rows in (np.arange(300), rng.permutation(300)[:200]):
         with pytest.warns(FitWarning, match="column 'Id' counts the rows"):
             classifier().fit(frame.iloc[rows], y[rows])
+    with pytest.warns(FitWarning, match="column 'Id' counts the rows"):
+        regressor().fit(frame, np.sort(rng.normal(size=300)))
     with warnings.catch_warnings(action="error"):
+        regressor().fit(frame, np.sqrt(frame.Id))
         classifier().fit(frame, rng.permutation(y))
         classifier().fit(frame, frame["size"] > 0)

@@ -49,12 +49,13 @@ def assert_read_as(values, expected):
 DAY_FORMS = [
     *("%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d. %m. %Y", "%d-%m-%Y", "%-m/%-d/%y", "%d.%m.%y", "%y-%m-%d", "%Y/%m/%d"),
     *("%Y.%m.%d", " %Y-%m-%d ", "%Y-%-m-%-d", "%Y%m%d", "%d %b %Y", "%d-%b-%y", "%d%b%Y", "%B %-d, %Y", "%b. %d %Y"),
-    *("%A, %d %B %Y", "%Y年%-m月%-d日", "%Y-%b-%d"),
+    *("%A, %d %B %Y", "%Y年%-m月%-d日", "%Y-%b-%d", "%Y_%m_%d", "%d %m %Y"),
 ]
 MINUTE_FORMS = [
     *("%Y-%m-%d %H:%M:%S UTC", "%Y-%m-%dT%H:%M:%S.000Z", "%Y%m%dT%H%M%S", "%d/%m/%Y %H:%M", "%-m/%-d/%Y %-I:%M:%S %p"),
     *("%a %b %d %H:%M:%S +0000 %Y", "%a, %d %b %Y %H:%M:%S GMT", "%H:%M %d.%m.%Y", "%d/%b/%Y:%H:%M:%S +0000"),
-    *("%d-%m-%YT%H:%M", "%B %d, %Y at %I:%M%p", "%d%b%Y:%H:%M:%S", "%Y%m%d%H%M%S"),
+    *("%d-%m-%YT%H:%M", "%B %d, %Y at %I:%M%p", "%d%b%Y:%H:%M:%S", "%Y%m%d%H%M%S", "%Y:%m:%d %H:%M:%S"),
+    *("%Y-%m-%d %H:%M:%S +0000 UTC", "%d-%b-%y %I.%M.%S.000000 %p", "%d.%m.%Y %H:%M Uhr"),
 ]
 
 
@@ -77,13 +78,21 @@ def test_periods_and_their_text(frequency):
     np.testing.assert_array_equal(learned(periods)[0].read(cells(written)).numbers, seconds(periods.start_time))
 
 
-@pytest.mark.parametrize("form", ["%Y-%m", "%m/%Y", "%b %Y", "%b-%y"])
+@pytest.mark.parametrize("form", ["%Y-%m", "%m/%Y", "%m.%Y", "%b %Y", "%b-%y"])
 def test_months(form):
     assert_read_as(MOMENTS.strftime(form), seconds(MOMENTS.to_period("M").start_time))
 
 
 def test_dates_in_other_words_and_in_several_forms():
-    texts = ["3 février 2020", "3. Februar 2020", "3 de febrero de 2020", "February 3rd, 2020", "2020-02-03"]
+    texts = [
+        "3 février 2020",
+        "3. Februar 2020",
+        "3 de febrero de 2020",
+        "February 3rd, 2020",
+        "2020-02-03",
+        "43864",
+        1580688000000,
+    ]
     assert set(learned(texts)[1]) == {pd.Timestamp("2020-02-03").timestamp()}
 
 
@@ -111,6 +120,7 @@ def swapped(text, groups="."):
 
 AMOUNT_FORMS = {
     **{form: form.format for form in ("${:,.2f}", " {:,.2f} ", "{:.2f}%", "USD {:,.2f}", "{:.2f} kg", "{:.8e}")},
+    **{form: form.format for form in ("${:,.2f}/mo", "{:.2f} sq ft", "{:.2f} m2", "R {:.2f}", "Rs. {:,.2f}/-")},
     "decimal comma": lambda value: swapped(f"{value:.2f}"),
     "German": lambda value: swapped(f"{value:,.2f} €"),
     "French": lambda value: swapped(f"{value:,.2f}\xa0€", "\u202f").replace("-", "\u2212"),
@@ -119,6 +129,7 @@ AMOUNT_FORMS = {
     "sign first": lambda value: f"{'-' * bool(value < 0)}£{abs(value):,.2f}",
     "sign last": lambda value: f"{abs(value):.2f}{'-' * bool(value < 0)}",
     "thousands": lambda value: f"{value / 1000:.5f}k" if value > 1000 else f"{value:.2f}",
+    "full width": lambda value: "".join(chr(ord(each) + 0xFEE0) for each in f"{value:,.2f}"),
     "bytes": lambda value: f"{value:.2f}".encode(),
     "mixed": lambda value: (
         float(value) if value > 999 else decimal.Decimal(f"{value:.2f}") if value > 0 else str(value)
@@ -141,6 +152,10 @@ def test_amounts_as_people_write_them(form):
         (["1.234", "2.345"], [1.234, 2.345]),
         (["$1,234", "$2,345"], [1234, 2345]),
         (["950", "1,200", "1,234"], [950, 1200, 1234]),
+        (
+            ["12,50", "950", "960", "970", *(f"1,{n}" for n in range(100, 200))],
+            [12.5, 950, 960, 970, *range(1100, 1200)],
+        ),
         (["12,34,567", "1,234"], [1234567, 1234]),
         (["45%", "0.5", "0.25"], [0.45, 0.5, 0.25]),
         (["TRUE", "false", " True"], [1, 0, 1]),
@@ -159,6 +174,8 @@ def test_what_the_values_settle(texts, expected):
     ("texts", "message"),
     [
         (["1,234", "2,345"], "could be 1234 or 1.234"),
+        (["950", "1.200", "1.234"], "could be decimal or part the thousands"),
+        (["45:30", "1:02:10"], "could be minutes or hours"),
         (["1.5", "2,5", "1.234"], "both decimal points and decimal commas"),
         ([f"{'$€'[row % 2]}{row}.50" for row in range(200)], "different units"),
         ([f"{row} {['kg', 'lb'][row % 2]}" for row in range(200)], "different units, kg and lb"),
@@ -178,6 +195,7 @@ def test_amounts_that_could_be_either_are_refused(texts, message):
         ["May", "June", "March"],
         ["1.2.10", "1.3.11", "2.1.12"],
         ["192.168.1.5", "10.0.0.1"],
+        ["10.12.11.13", "10.11.12.10"],
         ["12 May Street", "3 June Road"],
         ["555-1234", "555-9876"],
         ["1_000", "2_000"],
@@ -204,6 +222,7 @@ FAR = [2**62 + 1, 2**61 + 1, 2**60 + 1]
 DAYS = pd.to_datetime(["2020-01-01", "2020-05-01", "2020-03-01"])
 SAME_LEVELS = {
     "case and spaces": (["New York", "Zürich", "c"], [" NEW  YORK", "zu\u0308rich\xa0", "\ufeffC"]),
+    "periods and widths": (["<=50K", "No", "c"], ["<=50K.", "\uff2e\uff4f", "c\0"]),
     "booleans": (["TRUE", "FALSE", "unknown", "other"], [True, False]),
     "yes and no": (["yes", "no", "maybe"], [True, False]),
     "zeros": (["01", "02", "2A", "2B", "2C", "2D"], [1, 2]),
@@ -229,6 +248,28 @@ def test_one_value_is_one_level(trained, served):
     expected = model.predict(frame)[: len(served)]
     np.testing.assert_allclose(expected, range(len(expected)), atol=0.3)
     np.testing.assert_allclose(model.predict(pd.DataFrame({"v": served}))[: len(expected)], expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("levels", [["US", "us"], ["N/A", ""], ["1", "01"], ["3.9", "3.10", "3.11", "3.1"]])
+def test_spellings_of_one_value_can_be_all_that_differs(levels):
+    level = np.arange(300) % len(levels)
+    model = regressor().fit(np.take(levels, level)[:, None], level)
+    np.testing.assert_allclose(model.predict(np.c_[levels]), range(len(levels)), atol=0.2)
+
+
+@pytest.mark.parametrize("form", ["{}.1", "9{}", "{}th", "{}:30"])
+def test_numerals_without_an_order_are_levels_too(rng, form):
+    codes, effects = rng.integers(120, size=1500), rng.normal(size=120)
+    x = np.c_[[form.format(code + 4) for code in codes]]
+    assert regressor().fit(x[:1000], effects[codes[:1000]]).score(x[1000:], effects[codes[1000:]]) > 0.9
+
+
+def test_a_batch_in_the_opposite_format_is_refused():
+    frame = pd.DataFrame({"day": MOMENTS.strftime("%d/%m/%Y"), "price": [f"{each:,.2f}" for each in AMOUNTS]})
+    model = regressor().fit(frame, AMOUNTS)
+    for name, other in {"day": MOMENTS[:20].strftime("%m/%d/%Y"), "price": ["1,5", "2,5", "3,5", "1.250"] * 5}.items():
+        with pytest.raises(ValueError, match=f"column '{name}'.*not .*training's"):
+            model.predict(frame[:20].assign(**{name: other}))
 
 
 def test_long_codes_stay_apart_in_every_library():
@@ -274,7 +315,7 @@ def test_columns_say_how_they_are_read_and_those_left_out_are_never_read_again()
 def test_a_batch_with_nothing_known_in_a_column_warns(rng):
     frame = pd.DataFrame({"town": ["a", "b"] * 150, "day": MOMENTS, "rare": [1.0, 2.0] + [np.nan] * 298})
     model = regressor().fit(frame, AMOUNTS)
-    for name, value in [("town", "c"), ("town", None), ("day", 1.6e12)]:
+    for name, value in [("town", "c"), ("town", None), ("day", "soon")]:
         with pytest.warns(FitWarning, match=f"column '{name}'"):
             model.predict(frame[:20].assign(**{name: value}))
     with pytest.warns(FitWarning, match="column 1"):

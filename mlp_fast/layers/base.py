@@ -72,7 +72,7 @@ class Layer:
         if name in _DICTS:
             getattr(self, name).assign(value)
             return
-        own = vars(self)
+        own = self.__dict__
         if type(held := own.get(name)) is np.ndarray and self._in_network:
             for arrays in (own["parameters"], own["buffers"]):
                 if arrays.get(name) is held:
@@ -142,7 +142,7 @@ class BuiltIn(Layer):
     def __setattr__(self, name: str, value: Any) -> None:
         if name in self._fixed and name in vars(self):
             raise AttributeError(f"{type(self).__name__}.{name} cannot be changed: build a new layer")
-        super().__setattr__(name, value)
+        (Layer if name in _DICTS else object).__setattr__(self, name, value)
 
 
 class Weighted(BuiltIn):

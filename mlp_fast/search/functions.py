@@ -7,6 +7,7 @@ import sysconfig
 import types
 from argparse import Namespace
 from collections.abc import Iterator, Mapping
+from itertools import pairwise
 from typing import Any
 
 import joblib
@@ -14,6 +15,7 @@ import numpy as np
 
 _LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib"))
 _CHANGES = {"append", "extend", "add", "update", "insert", "pop", "clear", "setdefault", "put"}
+_WRITES = ("STORE_SUBSCR", "COPY")  # what follows the key in `log[key] =` and in `log[key] +=`
 _READS, _METHODS = ("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_NAME"), ("LOAD_ATTR", "LOAD_METHOD")
 
 
@@ -23,8 +25,8 @@ def name_or_repr(value: Any) -> str:
     return getattr(value, "__qualname__", type(value).__qualname__) if " at 0x" in text else text
 
 
-def _is_the_users(definition: Any) -> bool:
-    name = str(definition.__module__)
+def _is_the_users(module: str | None) -> bool:
+    name = str(module)
     path = getattr(sys.modules.get(name), "__file__", None) or ""
     library = path.startswith(_LIBRARIES) or name.partition(".")[0] in ("mlp_fast", *sys.builtin_module_names)
     return name == "__main__" or not library
@@ -47,17 +49,32 @@ def _captured(function: types.FunctionType) -> dict[str, Any]:
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         if cell != types.CellType():
             known[name] = cell.cell_contents
-    read, changed = set(), set()
+    read, changed, words, written = set(), set(), set(), set()
     for code in _nested(function.__code__):
         steps = list(dis.get_instructions(code))
         reads = {_start(each): each.argval for each in steps if each.opname in _READS}
         read |= {each.argval for each in steps if each.opname in _READS and each.argval in known}
+        words |= {*code.co_names, *(each for each in code.co_consts if isinstance(each, str))}
+        written |= {
+            one.argval
+            for one, two in pairwise(steps)
+            if one.opname == "LOAD_CONST" and two.opname in _WRITES and isinstance(one.argval, str)
+        }
         for each in steps:
             if each.opname in ("STORE_GLOBAL", "STORE_DEREF"):
                 changed.add(each.argval)
             elif each.opname in ("STORE_SUBSCR", "STORE_ATTR") or (each.opname in _METHODS and each.argval in _CHANGES):
                 changed.add(reads.get(_start(each)))  # `log[key]` starts where `log` does
-    return {name: known[name] for name in sorted(read - changed)}
+    captured = {}
+    for name in sorted(read):
+        value = known[name]
+        is_module = isinstance(value, types.ModuleType) and _is_the_users(value.__name__)
+        if is_module or (name in changed and isinstance(value, dict)):  # only the entries that the code names
+            entries = vars(value) if is_module else value
+            captured[name] = {word: entries[word] for word in sorted(words - written) if word in entries}
+        elif name not in changed:
+            captured[name] = value
+    return captured
 
 
 def describe(value: Any, seen: frozenset[int] = frozenset()) -> Any:
@@ -71,9 +88,9 @@ def describe(value: Any, seen: frozenset[int] = frozenset()) -> Any:
         parts = value.__func__, value.__self__
     elif isinstance(value, types.CodeType):
         parts = value.co_code, value.co_consts, value.co_names
-    elif isinstance(value, types.FunctionType) and _is_the_users(value):
+    elif isinstance(value, types.FunctionType) and _is_the_users(value.__module__):
         parts = value.__code__, value.__defaults__, value.__kwdefaults__, _captured(value)
-    elif isinstance(value, type) and _is_the_users(value):
+    elif isinstance(value, type) and _is_the_users(value.__module__):
         parts = [value.__bases__, *(each for each in vars(value).items() if callable(each[1]) or each[0][0] != "_")]
     elif isinstance(value, list | tuple | Mapping):
         parts = value.items() if isinstance(value, Mapping) else value
@@ -82,7 +99,7 @@ def describe(value: Any, seen: frozenset[int] = frozenset()) -> Any:
     elif hasattr(type(value), "__array__"):
         array = np.asarray(value)
         return joblib.hash(array) if array.dtype.kind != "O" else joblib.hash(repr(array.tolist()))
-    elif isinstance(value, types.SimpleNamespace | Namespace) or _is_the_users(type(value)):
+    elif isinstance(value, types.SimpleNamespace | Namespace) or _is_the_users(type(value).__module__):
         parts = type(value), getattr(value, "__dict__", None) or name_or_repr(value)
     elif hasattr(value, "__wrapped__"):
         parts = [value.__wrapped__]

@@ -40,7 +40,8 @@ def fit_softmax(scores: Array, classes: Array, weights: Array, smoothing: float)
         value = 0.5 * np.sum(offset**2) - np.einsum("i,ij,ij", weights, wanted, logs)
         return value / rows, (np.append(np.einsum("ij,kij", slope, terms), slope.sum(axis=0)) + offset) / rows
 
-    bounds = [(0.1, 10), (0, 10)] + [(None, None)] * count
+    # Rows that lack a class say nothing about how common any is.
+    bounds = [(0.1, 10), (0, 10)] + [(None, None) if len(np.unique(classes)) == count else (0, 0)] * count
     return np.append(smoothing / count, minimize(loss, expected, jac=True, method="L-BFGS-B", bounds=bounds).x)
 
 

@@ -29,12 +29,13 @@ def count_units(codes: Array, units: Array | None, levels: int) -> Array:
 
 
 def learn(
-    names: list[str | None], codes: Array, targets: Array, units: Array | None, folds: Array
+    names: list[str | None], codes: Array, targets: Array, units: Array | None, folds: Array, spelled: bool
 ) -> tuple[list[str | None], Categories, Array, Array]:
     """The levels worth keeping, the most common first, and their encoding. Then the training rows' codes among
-    those, and their statistics, in which no target of a row's own fold has a part."""
+    those, and their statistics, in which no target of a row's own fold has a part. A lone level is worth
+    keeping only if it is `spelled` in several ways."""
     counts = count_units(codes, units, len(names))
-    common = np.flatnonzero(counts[:-1] >= MIN_UNITS).tolist() if np.count_nonzero(counts) > 1 else []
+    common = np.flatnonzero(counts[:-1] >= MIN_UNITS).tolist() if spelled or np.count_nonzero(counts) > 1 else []
     common.sort(key=lambda code: (-counts[code], names[code] or ""))
     renumbered = np.full(len(counts), UNSEEN)
     renumbered[common] = np.arange(len(common))

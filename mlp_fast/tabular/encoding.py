@@ -105,7 +105,7 @@ class Encoder:
             encoding, codes, described = {}, {}, []
             for view, given in reading.codes.items():
                 names[view], known, renumbered, means = categories.learn(
-                    getattr(found, view), given, targets, units, folds
+                    getattr(found, view), given, targets, units, folds, bool(found.spellings)
                 )
                 if names[view]:
                     encoding[view], codes[view] = known, renumbered

@@ -47,7 +47,7 @@ def _spread_out(folds: Array, strata: Array, count: int, excess: float, least: i
         folds[moved] = ((_ranks(strata[moved]) * count + 1e-9).astype(np.intp) + turns) % count
 
 
-def _is_sorted(values: Array) -> bool:
+def is_sorted(values: Array) -> bool:
     steps = np.diff(values[np.isfinite(values)].astype(np.float64))
     rising, falling = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
     return bool(min(rising, falling) < 0.01 * max(rising, falling))
@@ -64,9 +64,9 @@ def is_serial(values: Array) -> bool:
 def _sorting_keys(features: list[Feature], target: Array | None) -> Iterator[Array]:
     """The numbers other than time by which the rows are sorted. A long run of those is a range that a member misses."""
     for values, numeric in features:
-        if numeric and _is_sorted(values) and not is_serial(values):
+        if numeric and is_sorted(values) and not is_serial(values):
             yield values
-    if target is not None and _is_sorted(target):
+    if target is not None and is_sorted(target):
         yield target
 
 

@@ -46,20 +46,17 @@ def _conflicting(targets: Array, first: Array, cell: Array) -> Array:
     return np.bincount(cell, targets != targets[first][cell]) > 0
 
 
-def _chance_twins(features: list[Feature], first: Array, targets: Array | None) -> Array:
+def _chance_twins(features: list[Feature], first: Array) -> Array:
     """How many twins each distinct row would have if the columns were drawn independently."""
     many, chance = max(MANY_VALUES, len(first) / 4), np.full(len(first), float(len(first)))
-    seen, told_apart, fine = np.zeros(len(first), np.uint64), 1, False
+    seen, told_apart = np.zeros(len(first), np.uint64), 1
     counted = [(_cells(feature.values[first]), feature.numeric) for feature in features]
     for (_, cell, sizes), numeric in sorted(counted, key=lambda each: -len(each[0][2])):
         before, seen = told_apart, _hashed(seen, cell)
         told_apart = _count(seen) if before < len(first) else before
-        fine |= numeric and len(sizes) >= many
         # A coarse column that follows from the others, as a dummy does, is no further coincidence.
         if told_apart > before or (numeric and len(sizes) >= many):
             chance *= sizes[cell] / len(first)
-    if fine and targets is not None and _count(targets[first]) >= many:
-        chance /= many
     return chance
 
 
@@ -70,7 +67,7 @@ def _copies(features: list[Feature], targets: Array) -> Array | None:
         return None
     first, cell, sizes = _cells(hashed)
     conflicting = _conflicting(targets, first, cell)
-    unlikely = _chance_twins(features, first, None if conflicting.any() else targets) < CHANCE
+    unlikely = _chance_twins(features, first) < CHANCE
     unlikely &= (sizes <= np.where(conflicting, LARGEST_SUBJECT, max(rows / 8, 8))) & (len(first) >= MANY_VALUES // 2)
     draws = np.arange(rows)
     if conflicting.any():  # the target is noisy, so it too may repeat more than chance allows
@@ -121,14 +118,16 @@ def _subjects(features: list[Feature], counts: list[int], targets: Array) -> Arr
         first, cell, sizes = _cells(*(trait.values for trait in traits))
         named = any(not trait.numeric and 2 * _count(trait.values) > len(first) for trait in traits)
         found = (sizes > 1) & (sizes <= (LARGEST_NAMED if named else LARGEST_SUBJECT))
-        found &= _chance_twins(traits, first, None) < CHANCE / 10
+        found &= _chance_twins(traits, first) < CHANCE / 10
         if sizes[found].sum() < len(targets) / 4:
             continue
         # Rows that were drawn one by one leave subjects scattered and of all sizes, and new rows will meet those
         # subjects again. Only a table that holds its subjects whole suggests that the next ones are new.
         adjacent = np.count_nonzero(np.diff(cell)) < 1.1 * len(first)
         alike = np.bincount(sizes).max() > 0.8 * len(first)
-        if adjacent or alike or _conflicting(targets, first, cell)[found].mean() < 0.05:
+        # So does one whose many traits all but fix the target: its rows are next to copies.
+        within = np.sum((targets - (np.bincount(cell, targets) / sizes)[cell]) ** 2) / (len(cell) - len(first))
+        if adjacent or alike or within <= targets.var() * (0.1 if len(traits) > 3 else 0.01):
             return np.where(found[cell], cell, -1)
         break
     return None
@@ -151,17 +150,23 @@ def names_subjects(codes: Array, features: list[Feature]) -> bool:
     return len(rows) > 0 and sum(distance(each, rows) < 0.5 * distance(each, strangers) for each in numbers) > 1
 
 
+def _rounded(values: Array) -> Array:
+    """Copies may have passed through float32 or a file."""
+    return values.astype(np.float32) if values.dtype == np.float64 and not (np.abs(values) > 2**16).any() else values
+
+
 def find(features: list[Feature], targets: Array) -> Array | None:
     """Each row's unit, or None if every row is its own. `targets` is (rows, columns)."""
-    target, counts = _hashed(*targets.T), [_count(feature.values) for feature in features]
+    features = [feature._replace(values=_rounded(feature.values)) for feature in features]
+    target, counts = _hashed(*_rounded(targets).T), [_count(feature.values) for feature in features]
     # Copies may have been given identifiers or row numbers of their own.
     content = [
         feature
         for feature, count in zip(features, counts, strict=True)
-        if count < len(target) or (feature.numeric and (feature.values % 1).any())
+        if count < len(target) or (feature.numeric and (np.rint(feature.values) != feature.values).any())
     ]
     labels = _copies(content, target) if content else None
-    if (subjects := _subjects(features, counts, target)) is not None:
+    if (subjects := _subjects(features, counts, targets[:, 0])) is not None:
         labels = np.where(
             subjects < 0, np.arange(len(target)) if labels is None else labels, 2 * len(target) + subjects
         )

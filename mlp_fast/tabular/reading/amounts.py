@@ -22,18 +22,25 @@ _REAL = (float, int, decimal.Decimal, np.bool_, numbers.Real)
 _SYMBOLS = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "INR": "₹", "Rs": "₹"}
 _CURRENCY = re.compile(
     r"[A-Z]{0,2}[$£¥¢฿\u20a0-\u20c0]|(?<![A-Za-z])(?:USD|EUR|GBP|JPY|INR|CHF|CAD|AUD|NZD|CNY|HKD|SGD|KRW|SEK|NOK|DKK"
-    r"|PLN|CZK|HUF|BRL|MXN|ZAR|RUB|TRY|AED|Rs|kr|zł|Kč)(?![A-Za-z])\.?"
+    r"|PLN|CZK|HUF|BRL|MXN|ZAR|RUB|TRY"
+    r"|AED|SAR|THB|IDR|MYR|PHP|ILS|TWD|VND|NGN|ARS|COP|CLP|RON|Rs|Rp|RM|R(?= )|kr|zł|Kč)(?![A-Za-z])\.?"
 )
 _FACTORS = {"k": 1e3, "K": 1e3, "M": 1e6, "B": 1e9, "bn": 1e9, "million": 1e6, "billion": 1e9}
-_FACTORS |= dict.fromkeys(("", "st", "nd", "rd", "th"), 1.0)
-_UNIT = re.compile(r"%|(?:[^\W\d_]|°)(?:[^\W\d_]|[°/])*\.?")
-_PLAIN = str.maketrans("\u2212\u2013\u2019\uff05\uffe5\uff04", "--'%¥$")
+_FACTORS |= {"Million": 1e6, "Billion": 1e9}
+_FACTORS |= dict.fromkeys(("", "+", "/-", "st", "nd", "rd", "th"), 1.0)
+_UNIT = re.compile(r"%|(?:[^\W\d_]|°)(?:[^\W\d_]|[°/. ]){0,11}[23]?")
+# Full-width characters, and typographers' signs.
+_ASCII = {code + 0xFEE0: code for code in range(0x21, 0x7F)} | str.maketrans("\u2212\u2013\u2019\uffe5", "--'¥")
+
+
+def in_ascii(text: str) -> str:
+    return text if text.isascii() else text.translate(_ASCII)
 
 
 def _grammar(mark: str, groups: str) -> re.Pattern[str]:
     """What precedes, the whole part, the fraction with any exponent, and what follows."""
-    whole = rf"[1-9]\d{{0,2}}(?:(?:[\s'\u2019]\d{{3}})+|{groups})|\d+|(?=[{mark}]\d)"
-    return re.compile(rf"(\D*?)({whole})(?:[{mark}](\d*))?([eE][-+]?\d+)?(\D*)")
+    whole = rf"[1-9]\d{{0,2}}(?:(?:[\s']\d{{3}})+|{groups})|\d+|(?=[{mark}]\d)"
+    return re.compile(rf"(\D*?)({whole})(?:[{mark}](\d*))?([eE][-+]?\d+)?(\D*(?:(?<=[mt])[23])?)")
 
 
 _GRAMMARS = {".": _grammar(".", r"(?:,\d{3})+|(?:,\d\d)+,\d{3}"), ",": _grammar(",", r"(?:\.\d{3})+")}
@@ -42,7 +49,7 @@ _GRAMMARS = {".": _grammar(".", r"(?:,\d{3})+|(?:,\d\d)+,\d{3}"), ",": _grammar(
 @lru_cache(1024)
 def _affixes(before: str, after: str) -> tuple[float, str] | None:
     """The factor and the unit that the text around some digits gives them."""
-    around = f"{before}\0{after}".translate(_PLAIN).strip()
+    around = f"{before}\0{after}".strip()
     currencies = [_SYMBOLS.get(found.rstrip("."), found.rstrip(".")) for found in _CURRENCY.findall(around)]
     before, after = (side.strip() for side in _CURRENCY.sub("", around).split("\0", 1))
     sign = 1.0
@@ -50,9 +57,13 @@ def _affixes(before: str, after: str) -> tuple[float, str] | None:
         sign, before, after = -1.0, "", after[:-1].strip()
     elif before == "-" or (after == "-" and not before):
         sign, before, after = -1.0, "", after if before else ""
+    if before == "%" and not after:
+        before, after = "", "%"
     if before not in ("", "+"):
         return None
     if currencies:
+        if after not in _FACTORS and (rate := re.fullmatch(r"(?:/|per) ?(\w+)\.?", after)):
+            return sign, f"{currencies[-1]}/{rate[1]}"
         factor = 1e6 if after == "m" else _FACTORS.get(after)
         return None if factor is None else (sign * factor, currencies[-1])
     if after in _FACTORS:
@@ -63,7 +74,7 @@ def _affixes(before: str, after: str) -> tuple[float, str] | None:
 
 def _parse(text: str, mark: str) -> tuple[float, str] | None:
     """The number and its unit, if `mark` is the decimal mark."""
-    if len(text) > MAX_LENGTH or not (match := _GRAMMARS[mark].fullmatch(text)):
+    if len(text) > MAX_LENGTH or not (match := _GRAMMARS[mark].fullmatch(in_ascii(text))):
         return None
     before, whole, fraction, exponent, after = match.groups("")
     if (affixes := _affixes(before, after)) is None:
@@ -81,25 +92,32 @@ def _is_currency(unit: str) -> bool:
 
 def _decimal_mark(texts: Iterable[str]) -> str | None:
     """The mark that the values bear out, if any does."""
-    votes: Counter[str] = Counter()
+    votes: dict[str, list[str]] = {".": [], ",": []}
     unclear, hundreds = [], 0
     for text in texts:
         dot, comma = _parse(text, "."), _parse(text, ",")
         if bool(dot) != bool(comma):
-            votes["." if dot else ","] += 1
+            votes["." if dot else ","].append(text)
         elif dot != comma:
             unclear.append(text)
         elif dot:
             hundreds += 100 <= abs(dot[0]) < 1000
-    if min(votes["."], votes[","]) > STRAY_SHARE * votes.total() and unclear:
+    for mark, voters in votes.items():
+        # A rare 12,50 among thousands such as 1,250 is a stray cell, unlike a rare 0,125 or 1,250,000.
+        if len(voters) < len(unclear) / 50:
+            votes[mark] = [text for text in voters if re.search(r"[.,]\d{3}(?!\d)", text)]
+    fewer, more = sorted(votes, key=lambda mark: len(votes[mark]))
+    if unclear and len(votes[fewer]) > STRAY_SHARE * len(votes[more]):
         raise ValueError(f"it has both decimal points and decimal commas, so {unclear[0]!r} could be either")
-    if votes:
-        return votes.most_common(1)[0][0]
+    if votes[more]:
+        return more
     # Decimals that are all written out leave no bare 950, and those that are trimmed leave no 1,200.
     padded = [text for text in unclear if re.search(r"[.,]\d\d0", text)]
-    if padded and hundreds >= min(3, len(unclear) / 4):
-        return "." if "," in padded[0] else ","
-    return None
+    if not padded or hundreds < min(3, len(unclear) / 4):
+        return None
+    if "." in padded[0]:
+        raise ValueError(f"beside whole hundreds, the point in {padded[0]!r} could be decimal or part the thousands")
+    return "."
 
 
 def _unit(values: list[Any]) -> str:
@@ -128,7 +146,7 @@ class Amounts:
 
     kind: ClassVar[str] = "number"
 
-    decimal: str | None = None  # the decimal mark, if training showed it
+    decimal: str | None = None  # the decimal mark, if training showed it; "" takes Python's numerals alone
     unit: str = ""  # a currency, "%", or a word such as "kg"; "s" for durations
     percent: float = 1.0  # what "1%" is worth: 0.01 among fractions
 
@@ -140,6 +158,7 @@ class Amounts:
     @classmethod
     def learn(cls, sample: list[Any], values: list[Any]) -> "Amounts":
         texts = [value for value in sample if isinstance(value, str)]
+        durations.refuse_unclear_clocks(texts)
         marked = (value for value in values if isinstance(value, str) and ("," in value or "." in value))
         mark = _decimal_mark(texts) or _decimal_mark(marked)
         plain = cls(mark or ".", _unit(sample))
@@ -157,18 +176,32 @@ class Amounts:
                 return float(value)
             except ValueError:
                 pass
+        if self.decimal == "":
+            return math.nan
         amount = _parse(value, self.decimal) if self.decimal else self._unsettled(value)
         if amount := amount or _parse(value, "." if self.decimal == "," else ","):
             number, unit = amount
             if unit == "%":
                 return number * self.percent
-            if unit in ("", self.unit) or (_is_currency(unit) and not self.unit):
+            if unit in ("", self.unit, self.unit.partition("/")[0]) or (_is_currency(unit) and not self.unit):
                 return number
             if _is_currency(unit) and _is_currency(self.unit):
                 raise ValueError(f"{value!r} is not in {self.unit}, as other amounts are: convert it")
         if _seconds_in(self.unit):
             return self.in_unit(value)
         return TRUTH.get(value.strip().casefold(), math.nan)
+
+    def check(self, texts: list[str]) -> None:
+        """Refuse a batch that has the other decimal mark, if that changes what some of it means."""
+        if not self.decimal or not (marked := [text for text in texts if "," in text]):
+            return
+        other = "," if self.decimal == "." else "."
+        if sum(not _parse(text, self.decimal) and bool(_parse(text, other)) for text in marked) > 1 + len(texts) / 20:
+            for text in texts:
+                if (ours := _parse(text, self.decimal)) and _parse(text, other) not in (None, ours):
+                    raise ValueError(
+                        f"its decimal mark is not training's {self.decimal!r}, so {text!r} could be either"
+                    )
 
     def in_unit(self, duration: Any) -> Any:
         typed = isinstance(duration, np.ndarray)

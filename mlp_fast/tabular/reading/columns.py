@@ -9,12 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...checks import Array
+from ...sampling import sample_rows
 from . import durations
 from .amounts import Amounts
 from .dates import Dates
 from .frames import Cells
 from .levels import UNSEEN, Levels, key_of, name_of, spelling_of
 
+SAMPLE = 500  # values that speak for a column
 CATEGORY = "category"
 FORMATS: dict[str, type[Amounts | Dates]] = {kind.kind: kind for kind in (Amounts, Dates)}
 
@@ -54,6 +56,9 @@ class Column:
         return {spelling: code for code, spelling in enumerate(self.spellings)}
 
     def read(self, cells: Cells) -> Reading:
+        if self.format and cells.index is not None and len(cells.values) > 2:
+            sample = (cells.values[place] for place in sample_rows(len(cells.values), SAMPLE))
+            self.format.check([value for value in sample if isinstance(value, str)])
         if not self.levels:
             return Reading(self.numbers(cells), {})
         values, index = cells.distinct()

@@ -15,7 +15,7 @@ import pandas as pd
 from dateutil import parser
 
 from . import durations
-from .amounts import MAX_LENGTH, STRAY_SHARE
+from .amounts import MAX_LENGTH, STRAY_SHARE, in_ascii
 
 _EPOCH = datetime.datetime(1970, 1, 1)
 _ZONED_EPOCH = _EPOCH.replace(tzinfo=datetime.UTC)
@@ -40,7 +40,7 @@ _ZONE_HOURS |= {"HST": -10, "SGT": 8, "HKT": 8, "JST": 9, "KST": 9, "AEST": 10, 
 
 _MONTH = "|".join(sorted({name for names in _MONTHS for name in names}))
 _FIELDS = re.compile(
-    r"(?<![\d./-])(\d\d?)(?:([/-])(\d\d?)\2|\. ?(\d\d?)\. ?(?=\d{4})|(?<=\d\d)\.(\d\d)\.)(\d{4}|\d\d)(?!\d)"
+    r"(?<![\d./-])(\d\d?)(?:([/-])(\d\d?)\2|\. ?(\d\d?)\. ?(?=\d{4})|(?<=\d\d)\.(\d\d)\.)(\d{4}|\d\d)(?!\.?\d)"
 )
 _SHORT_YEAR = re.compile(rf"(?:\d[ ./-]*(?:{_MONTH})\.?|(?:{_MONTH})\.? \d+,?)[ ./-]*'?(\d\d)\b(?!:)", re.IGNORECASE)
 # dateutil also finds a date in much that is none, such as "3" or "10-14".
@@ -57,9 +57,18 @@ _REWRITES: list[tuple[re.Pattern[str], Any]] = [
         lambda found: f"{found[1]}-{found[2]}-{found[3] or 1} ",
     ),
     (re.compile(rf"^({_MONTH})(?:-| ?')(\d\d)$", re.IGNORECASE), r"1 \1 \2"),  # a spreadsheet's month
+    (re.compile(r"(?<=[+-]\d{4}) [A-Z]{3,5}$| Uhr$"), ""),
     (re.compile(r"\b(?:GMT|UTC)(?=[+-]\d)| \(.*\)$"), ""),  # dateutil would turn the sign of GMT+1 round
 ]
-_YEAR_COLON = re.compile(r"(?<=\d{4}):")  # as in servers' logs
+# Separators that neither the pattern of a clock nor dateutil knows.
+_SEPARATORS = [
+    (re.compile(r"^(\d{4})([:_ ])(\d\d)\2(\d\d)"), r"\1-\3-\4"),
+    (re.compile(r"^(\d\d?)([_ ])(\d\d?)\2(\d{4})"), r"\1/\3/\4"),
+    (re.compile(r"^(\d\d)\.(\d{4})$"), r"\1/\2"),
+    (re.compile(r"(?<=\d{4}):(?=\d\d:\d\d)"), " "),  # as in servers' logs
+    (re.compile(r"(?<=\d\d) (\d\d?)\.(\d\d)\.(\d\d)(?!\d)"), r" \1:\2:\3"),
+]
+_USUAL = re.compile(r"\d+[/-]\d+[/-]\d+(?: \d+:|$)")
 _PLACE = re.compile(r"[ \[]([A-Z][a-z]+/[A-Za-z_/-]+)\]?$")
 
 
@@ -78,6 +87,17 @@ class _Calendar(parser.parserinfo):  # type: ignore[misc]
 
 def _zone(name: str | None, offset: int | None) -> int:
     return int(3600 * _ZONE_HOURS.get(name or "", 0)) if offset is None else offset
+
+
+def _respaced(text: str) -> str:
+    for pattern, replacement in () if _USUAL.match(text) else _SEPARATORS:
+        text = pattern.sub(replacement, text)
+    return text
+
+
+def _numbered(values: list[Any]) -> set[tuple[int, int, str]]:
+    texts = (in_ascii(value).strip() for value in values if isinstance(value, str) and len(value) <= MAX_LENGTH)
+    return {fields for text in texts if (fields := _fields(_respaced(text)))}
 
 
 def _fields(text: str) -> tuple[int, int, str] | None:
@@ -141,6 +161,18 @@ def iso_seconds(text: str) -> float:
         return math.nan
 
 
+def _from_digits(text: str) -> float:
+    """The forms of a date that are one number have sizes that tell them apart."""
+    number = int(text)
+    if 10_000 <= number < 60_000:  # days since 1899-12-30: what a spreadsheet's cell becomes without its format
+        return 86_400.0 * (number - 25_569)
+    for ticks in (1, 10**3, 10**6, 10**9):  # since 1970, as JSON holds it
+        if max(10**9, 3 * 10**8 * ticks) <= number < 4 * 10**9 * ticks:
+            return number / ticks
+    iso = {4: f"{text}0101", 8: text, 14: f"{text[:8]}T{text[8:]}"}.get(len(text), "")
+    return iso_seconds(iso) if "18" < text[:2] < "22" else math.nan
+
+
 def _order(dates: set[tuple[int, int, str]]) -> str | None:
     fitting = [orders for orders in (_orders(*fields) for fields in dates) if orders]
     votes = Counter(order for orders in fitting for order in orders)
@@ -176,11 +208,8 @@ class Dates:
 
     @classmethod
     def learn(cls, sample: list[Any], values: list[Any]) -> "Dates":
-        def numbered(among: list[Any]) -> set[tuple[int, int, str]]:
-            return {fields for value in among if isinstance(value, str) and (fields := _fields(value))}
-
-        dates = numbered(sample)
-        order = _order(dates) or (_order(numbered(values)) if dates else None)
+        dates = _numbered(sample)
+        order = _order(dates) or (_order(_numbered(values)) if dates else None)
         short = [fields for fields in dates if len(fields[2]) == 2 and order in _orders(*fields)]
         years = {int(fields[0 if order == "YMD" else 2]) for fields in short}
         years |= {int(found[1]) for value in sample if isinstance(value, str) and (found := _SHORT_YEAR.search(value))}
@@ -189,7 +218,7 @@ class Dates:
     def read(self, value: Any) -> float:
         """NaN for a gap or a stray cell."""
         if isinstance(value, str):
-            return self._from_text(value.strip())
+            return self._from_text(in_ascii(value).strip())
         if isinstance(value, datetime.datetime):
             return math.nan if value is pd.NaT else _seconds(value)
         if isinstance(value, datetime.date):
@@ -198,19 +227,27 @@ class Dates:
             return float(durations.typed_seconds(value))
         if isinstance(value, pd.Period | bytes):  # by its text, so that a file of the same values reads alike
             return self.read(value.decode(errors="replace") if isinstance(value, bytes) else str(value))
-        whole = isinstance(value, numbers.Real) and not isinstance(value, np.timedelta64) and 0 < float(value) < 1e14
+        whole = isinstance(value, numbers.Real) and not isinstance(value, np.timedelta64) and 0 < float(value) < 1e19
         return self._from_text(str(int(value))) if whole else math.nan
+
+    def check(self, texts: list[str]) -> None:
+        """Refuse a batch that has day and month the other way round, if that changes what some of it means."""
+        if self.order not in ("DMY", "MDY"):
+            return
+        orders = [_orders(*fields) for fields in _numbered(texts) if fields[0] != fields[1]]
+        contrary = sum(bool(each) and self.order not in each for each in orders)
+        if contrary > 1 + len(orders) / 20 and any(each[:2] == ["DMY", "MDY"] for each in orders):
+            raise ValueError(f"its dates are not in training's order, {self.order}, so some could be either")
 
     def _from_text(self, text: str) -> float:
         if len(text) > MAX_LENGTH:
             return math.nan
-        if text.isdecimal():  # a year, 20200213, or that with a time of day
-            iso = {4: f"{text}0101", 8: text, 14: f"{text[:8]}T{text[8:]}"}.get(len(text), "")
-            return iso_seconds(iso) if "18" < text[:2] < "22" else math.nan
+        if text.isdecimal():
+            return _from_digits(text)
         if text[:4].isdecimal() and not math.isnan(seconds := iso_seconds(text)):
             return seconds
         # Days are few and times are many, so the parser sees each day once.
-        text = _YEAR_COLON.sub(" ", text) if text.count(":") > 2 else text
+        text = _respaced(text)
         if clock := durations.CLOCK.search(text):
             text = f"{text[: clock.start()]}00:00{text[clock.end() :]}"
         day = _midnight(text, self.order, self.first_year)

@@ -43,6 +43,14 @@ def seconds(value: Any) -> float:
         return math.nan
 
 
+def refuse_unclear_clocks(texts: list[str]) -> None:
+    """Two fields count as hours and minutes, but beside 1:02:10 a player's 45:30 has minutes and seconds."""
+    clocks = [clock for text in texts if ":" in text and (clock := CLOCK.fullmatch(text.strip()))]
+    short, long = ([int(clock[1]) for clock in clocks if bool(clock[3]) == full] for full in (False, True))
+    if short and long and max(short) > max(24, *long):
+        raise ValueError("its durations have two fields or three, so those with two could be minutes or hours")
+
+
 def typed_seconds(values: Any) -> Any:
     """NumPy's durations, or its moments since 1970."""
     return values.astype(f"{values.dtype.kind}8[us]").view("m8[us]") / np.timedelta64(1, "s")

@@ -1,6 +1,6 @@
 """A frame, an array or a list of rows as columns of cells. Nothing else knows the frame libraries."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
@@ -9,6 +9,8 @@ import pandas as pd
 
 from ... import checks
 from ...checks import Array
+
+_ONE_ROW = np.zeros(1, np.intp)
 
 
 class Cells(NamedTuple):
@@ -31,6 +33,10 @@ class Cells(NamedTuple):
             raise TypeError(f"each argument must be a string, a number or a date: {error}") from None
         return cls(list(places), np.fromiter(map(places.__getitem__, items), np.intp, len(items)), categorical)
 
+    @classmethod
+    def single(cls, value: Any) -> "Cells":
+        return cls([value], _ONE_ROW) if isinstance(value, Hashable) else cls.of(np.fromiter([value], object))
+
     def distinct(self) -> tuple[list[Any], Array]:
         """The distinct values, and each row's place among them."""
         if self.index is not None:
@@ -50,6 +56,11 @@ def _as_list(values: Array) -> list[Any]:
     return list(values) if values.dtype.kind in "fmM" else values.tolist()
 
 
+def _fit_python_floats(row: list[Any]) -> bool:
+    """Whether none could be a long code that float32 has rounded, which only its column's dtype would tell."""
+    return not any(type(value) is float and value.is_integer() and abs(value) >= 2**24 for value in row)
+
+
 def _whole(numbers: Array, series: Any) -> Array:
     """Integers beside a gap come as floats, which blur long codes."""
     blurred = numbers.dtype.kind == "f" and (np.abs(numbers) >= 2**53).any()
@@ -58,8 +69,10 @@ def _whole(numbers: Array, series: Any) -> Array:
 
 def _from_pandas(series: Any) -> Cells:
     dtype = series.dtype
-    if isinstance(dtype, np.dtype | pd.DatetimeTZDtype):
-        return Cells.of(series.values)  # zoned times come in UTC
+    if isinstance(dtype, np.dtype):
+        return Cells.of(series.to_numpy())
+    if isinstance(dtype, pd.DatetimeTZDtype):
+        return Cells.of(series.array.tz_convert(None).to_numpy())
     if dtype.kind in "iuf":
         numbers = series.to_numpy(f"f{max(dtype.itemsize, 4)}" if dtype.kind == "f" else "f8", na_value=np.nan)
         return Cells.of(numbers if dtype.kind == "f" else _whole(numbers, series))
@@ -102,9 +115,14 @@ class Table:
         self.names: list[str] | None = None
         self.array: Array | None = None
         self._read: Callable[[Any], Cells]
+        self._columns: Any
         if isinstance(x, pd.DataFrame):
             self.names, self._read = list(map(str, x.columns.tolist())), _from_pandas
-            self._columns = [series for _, series in x.items()]
+            if len(x) == 1 and _fit_python_floats(row := x.to_numpy(object)[0].tolist()):
+                # pandas takes longer to hand out the columns than the networks take to predict.
+                self._columns, self._read = row, Cells.single
+            else:
+                self._columns = [series for _, series in x.items()]
         elif isinstance(x, np.ndarray) and x.dtype.names and x.ndim == 1:
             self.names, self._read = list(x.dtype.names), Cells.of
             self._columns = [as_array(x[field]) for field in self.names]
@@ -112,7 +130,12 @@ class Table:
             x = nw.from_native(x, eager_only=True)
             self.names, self._read, self._columns = x.columns, _from_narwhals, list(x.iter_columns())
         else:
-            x = self.array = as_array(x)
+            given, x = x, as_array(x)
+            if x.ndim == 0 and x.dtype == object:
+                raise TypeError(
+                    f"{name} must be a frame in memory, an array or a list of rows, not {type(given).__name__}"
+                )
+            self.array = x
             if x.ndim != 2:
                 raise ValueError(
                     f"{name} must be a table with rows of one length, but has shape {x.shape}. Reshape your data."

@@ -11,12 +11,12 @@ from ...checks import Array
 from ...sampling import sample_rows
 from . import levels
 from .amounts import Amounts, mixed_units, percent_among
-from .columns import Column, Reading
+from .columns import SAMPLE, Column, Reading
 from .dates import Dates
 from .frames import Cells
 
-SAMPLE = 500  # values that decide a column's kind
-FEW_VALUES = 48  # can serve as categories, whatever they are
+_COMPACT = re.compile(r"\d{8}|\d{14}|\d\d\.(?:19|20)\d\d")
+FEW_VALUES = 48  # so few, or any that repeat, can serve as categories, whatever they are
 
 
 def _share_read(form: Amounts | Dates, values: list[Any]) -> float:
@@ -30,8 +30,8 @@ def _share_read(form: Amounts | Dates, values: list[Any]) -> float:
 
 
 def _are_compact_dates(values: list[Any]) -> bool:
-    """Such as 20200213. Only one in 27 other numbers of that size is a valid date."""
-    long = [value for value in values if len(levels.name_of(value) or "") in (8, 14)]
+    """Such as 20200213 or 02.2020. Only one in 27 other numbers of that size is a valid date."""
+    long = [value for value in values if _COMPACT.fullmatch(levels.name_of(value) or "")]
     return len(set(long)) >= 5 and _share_read(Dates(), long) * len(long) > 0.9 * len(values)
 
 
@@ -55,7 +55,7 @@ def _format(values: list[Any], counts: Array) -> Amounts | Dates | None:
     present = {place for place in {*chosen, *by_row} if levels.key_of(levels.name_of(values[place])) is not None}
     sample, rows = ([values[place] for place in each if place in present] for each in (chosen, by_row))
     if units := mixed_units(sample):
-        if len(sample) <= FEW_VALUES:
+        if len(places) <= max(FEW_VALUES, counts.sum() / 5):
             return None
         raise ValueError(f"its amounts are in different units, {' and '.join(units)}: convert them to one")
     for kind in (Dates,) if _are_compact_dates(sample) else (Amounts, Dates):
@@ -74,7 +74,7 @@ def _is_rough(numbers: Array, target: Array) -> bool:
     between = np.sum(counts * (means - target.mean()) ** 2) / (len(counts) - 1)
     within = np.sum((target - means[codes]) ** 2) / (len(target) - len(counts))
     steps = np.mean(np.diff(means) ** 2 / (1 / counts[1:] + 1 / counts[:-1]))
-    return bool(steps > max(within * (1 + 8 / len(counts) ** 0.5), 0.2 * between))
+    return bool(steps > max(within * (1 + 5 / len(counts) ** 0.5), 0.2 * between))
 
 
 def _has_codes(values: list[Any], index: Array, numbers: Array, targets: Array) -> bool:
@@ -84,12 +84,18 @@ def _has_codes(values: list[Any], index: Array, numbers: Array, targets: Array) 
     sizes = np.sort(np.bincount(words, counts[unread]))[:-1]
     if sizes[sizes > 1].sum() >= 5:  # the flag for a gap cannot tell several words apart
         return True
-    texts = [values[place] for place in sample_rows(len(values), SAMPLE) if isinstance(values[place], str)]
-    if 2 * len(values) > len(index) or 2 * sum(text.strip().isdecimal() for text in texts) <= len(texts):
+    places = [place for place in sample_rows(len(values), SAMPLE) if isinstance(values[place], str)]
+    if 2 * len(values) > len(index) or not places:
         return False
-    return any(re.fullmatch(r"0\d+", text) for text in texts) or any(
-        _is_rough(numbers[index], target.astype(np.float64)) for target in targets.T
-    )
+    if any(re.fullmatch(r"0\d+", values[place]) for place in places):
+        return True
+    read = ~np.isnan(numbers)
+    # Versions 3.1 and 3.10 are one number.
+    common = {(numbers[place], values[place].strip()) for place in places if counts[place] >= 5 and read[place]}
+    if len(dict(common)) < len(common):
+        return True
+    rows = read[index]
+    return any(_is_rough(numbers[index[rows]], target[rows].astype(np.float64)) for target in targets.T)
 
 
 def _with_levels(column: Column, values: list[Any], index: Array) -> dict[str, Array]:
@@ -121,9 +127,9 @@ def infer(name: str | int, cells: Cells, targets: Array) -> tuple[Column, Readin
     try:
         column = Column(name, _format(values, np.bincount(index, minlength=len(values))))
         numbers = column.parse(values)
-    except ValueError:
+    except ValueError as error:
         if not cells.categorical:
-            raise
+            raise ValueError(f"{error}. If its values are codes, give it a categorical dtype") from None
         column, numbers = Column(name), None
     if cells.categorical and numbers is not None and all(map(_is_code, values)):
         column, numbers = Column(name), None

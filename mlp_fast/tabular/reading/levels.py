@@ -43,13 +43,15 @@ def spelling_of(name: str | None) -> str | None:
     """The name without what no reader can see."""
     if name is not None and not name.isascii():
         name = unicodedata.normalize("NFC", name).replace("\ufeff", "").replace("\u200b", "")
-    return " ".join((name or "").split()) or None
+    return " ".join((name or "").rstrip("\0").split()) or None
 
 
 def key_of(name: str | None) -> Hashable:
     """What all names of one value have in common."""
     text = spelling_of(name) or ""
+    text = text if text.isascii() else unicodedata.normalize("NFKC", text).strip()
     folded = text.casefold()
+    folded = folded[:-1] if folded[-1:] == "." and folded[-2:-1].isalpha() else folded  # as in "Dr." and ">50K."
     if folded in _WORDS:
         return _WORDS[folded]
     if text[0].isalpha():

@@ -153,6 +153,12 @@ def test_validation_rows_that_lack_a_class_do_not_suppress_it():
     assert model.predict_proba(x)[:, 2].mean() == pytest.approx(np.mean(labels == 2), abs=0.04)
 
 
+def test_intervals_from_a_handful_of_residuals_cover_on_average(rng):
+    fits = [calibration.fit_interval(np.zeros(3), rng.normal(size=3), np.ones(3)) for _ in range(1000)]
+    reach = np.ravel([calibration.half_width(np.zeros(1), *fit, 0.9) for fit in fits])
+    assert np.mean(np.abs(rng.normal(size=1000)) < reach) == pytest.approx(0.9, abs=0.03)
+
+
 @pytest.mark.usefixtures("brief")
 def test_groups_are_routed_to_fit():
     _, frame, y, customer = customers(months=2)
@@ -195,5 +201,6 @@ def test_a_row_number_in_a_file_sorted_by_class_warns(rng):
         regressor().fit(frame, np.sort(rng.normal(size=300)))
     with warnings.catch_warnings(action="error"):
         regressor().fit(frame, np.sqrt(frame.Id))
+        regressor().fit(frame[frame["size"] > 0], 2 * frame.Id[frame["size"] > 0])
         classifier().fit(frame, rng.permutation(y))
         classifier().fit(frame, frame["size"] > 0)

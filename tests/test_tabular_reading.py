@@ -49,7 +49,7 @@ def assert_read_as(values, expected):
 DAY_FORMS = [
     *("%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d. %m. %Y", "%d-%m-%Y", "%-m/%-d/%y", "%d.%m.%y", "%y-%m-%d", "%Y/%m/%d"),
     *("%Y.%m.%d", " %Y-%m-%d ", "%Y-%-m-%-d", "%Y%m%d", "%d %b %Y", "%d-%b-%y", "%d%b%Y", "%B %-d, %Y", "%b. %d %Y"),
-    *("%A, %d %B %Y", "%Y年%-m月%-d日", "%Y-%b-%d", "%Y_%m_%d", "%d %m %Y"),
+    *("%A, %d %B %Y", "%Y年%-m月%-d日", "%Y-%b-%d", "%Y_%m_%d", "%d %m %Y", "%-d.%-m.%y", "%d%m%Y"),
 ]
 MINUTE_FORMS = [
     *("%Y-%m-%d %H:%M:%S UTC", "%Y-%m-%dT%H:%M:%S.000Z", "%Y%m%dT%H%M%S", "%d/%m/%Y %H:%M", "%-m/%-d/%Y %-I:%M:%S %p"),
@@ -81,6 +81,11 @@ def test_periods_and_their_text(frequency):
 @pytest.mark.parametrize("form", ["%Y-%m", "%m/%Y", "%m.%Y", "%b %Y", "%b-%y"])
 def test_months(form):
     assert_read_as(MOMENTS.strftime(form), seconds(MOMENTS.to_period("M").start_time))
+
+
+@pytest.mark.parametrize("form", ["%Y%m%d", "%m%d%Y"])
+def test_dates_held_as_integers(form):
+    assert_read_as(MOMENTS.strftime(form).astype(int), seconds(MOMENTS.floor("D")))
 
 
 def test_dates_in_other_words_and_in_several_forms():
@@ -150,6 +155,7 @@ def test_amounts_as_people_write_them(form):
         (["1,234", "0,5"], [1.234, 0.5]),
         (["1.234", "2.345.678"], [1234, 2345678]),
         (["1.234", "2.345"], [1.234, 2.345]),
+        (["Rs. 950", "Rs. 1,200"], [950, 1200]),
         (["$1,234", "$2,345"], [1234, 2345]),
         (["950", "1,200", "1,234"], [950, 1200, 1234]),
         (
@@ -195,6 +201,7 @@ def test_amounts_that_could_be_either_are_refused(texts, message):
         ["May", "June", "March"],
         ["1.2.10", "1.3.11", "2.1.12"],
         ["192.168.1.5", "10.0.0.1"],
+        ["10.11.12", "10.12.11"],
         ["10.12.11.13", "10.11.12.10"],
         ["12 May Street", "3 June Road"],
         ["555-1234", "555-9876"],
@@ -250,8 +257,10 @@ def test_one_value_is_one_level(trained, served):
     np.testing.assert_allclose(model.predict(pd.DataFrame({"v": served}))[: len(expected)], expected, atol=1e-4)
 
 
-@pytest.mark.parametrize("levels", [["US", "us"], ["N/A", ""], ["1", "01"], ["3.9", "3.10", "3.11", "3.1"]])
-def test_spellings_of_one_value_can_be_all_that_differs(levels):
+@pytest.mark.parametrize(
+    "levels", [["US", "us"], ["N/A", ""], ["1", "01"], ["3.9", "3.10", "3.11", "3.1"], ["12", "12A", "12B", "14"]]
+)
+def test_levels_that_look_like_one_value_are_told_apart(levels):
     level = np.arange(300) % len(levels)
     model = regressor().fit(np.take(levels, level)[:, None], level)
     np.testing.assert_allclose(model.predict(np.c_[levels]), range(len(levels)), atol=0.2)

@@ -3,7 +3,6 @@
 import numbers
 import os
 import time
-import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -14,16 +13,15 @@ from sklearn.utils import check_random_state
 from .. import checks, migrations, settings
 from ..checks import Array
 from ..compiled_network import Network
-from ..errors import FitWarning
 from ..examples import Part, read_weights
 from ..losses import Loss
-from ..sampling import sample_rows
 from . import folds, saving, units
 from .encoding import Encoder, read_for_training
 from .ensemble import Bagging
 from .reading.columns import Column, Reading
 from .reading.dates import Dates
 from .reading.frames import Table
+from .row_numbers import warn_of_row_numbers
 
 
 class Targets:
@@ -50,32 +48,6 @@ def _weights_for(table: Table, x: Any, y: Any, sample_weight: Any, suffix: str =
         raise ValueError(f"X{suffix} has {table.rows} rows, but y{suffix} has {given}")
     checks.same_order({f"X{suffix}": x, f"y{suffix}": y, f"sample_weight{suffix}": sample_weight})
     return None if sample_weight is None else read_weights(f"sample_weight{suffix}", sample_weight, table.rows)
-
-
-def _is_in_order(target: Array, classifies: bool) -> bool:
-    if classifies:
-        count = len(np.unique(target))
-        return bool(1 < count <= len(target) / 10 and np.count_nonzero(np.diff(target)) < count + len(target) / 200)
-    # The steps of sorted draws are ragged, unlike those of a formula.
-    steps = np.diff(target)
-    if len(target) < 50 or not folds.is_sorted(target):
-        return False
-    return bool(np.median(np.abs(np.diff(steps))) > 0.5 * np.median(np.abs(steps)))
-
-
-def _warn_of_row_numbers(read: list[tuple[Column, Reading]], target: Array, classifies: bool) -> None:
-    """A count of the rows that tells the target may be a row number in a sorted file, or a true clock."""
-    rows = sample_rows(len(target), 10_000)
-    for column, (values, _) in read:
-        if values is None or isinstance(column.format, Dates):
-            continue
-        if _is_in_order(target[rows][np.argsort(values[rows])], classifies) and folds.is_serial(values):
-            warnings.warn(
-                f"column {column.name!r} counts the rows, and in its order they are sorted by y, so it gives y away. "
-                "Drop it if it is a row number or an identifier.",
-                FitWarning,
-                stacklevel=3,
-            )
 
 
 class TabularEstimator(BaseEstimator):  # type: ignore[misc]
@@ -143,7 +115,7 @@ class TabularEstimator(BaseEstimator):  # type: ignore[misc]
             raise ValueError("fit needs 2 rows whose weight is not zero")
 
         read = read_for_training(table, kept, descriptive)
-        _warn_of_row_numbers(read, values[:, 0], targets.loss.classifies)
+        warn_of_row_numbers(read, values[:, 0], targets.loss.classifies)
         groups = None if groups is None else folds.read_groups(groups, table.rows)
         unit, fold, splits = self._split(X, read, targets, groups, kept, seed)
         encoder, matrix = Encoder.learn(read, descriptive, unit, fold)

@@ -2,14 +2,14 @@
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import log_softmax
+from scipy.special import log_softmax, stdtrit
 
 from ..checks import Array
 from ..sampling import sample_rows
 
 MAX_SCORES = 1 << 20
 ROWS_IN_A_BAND, BANDS = 300, 8
-KEPT_RESIDUALS = 2000
+FEW_RESIDUALS, KEPT_RESIDUALS = 30, 2000
 
 
 def _terms(scores: Array, floor: float) -> tuple[Array, Array]:
@@ -55,6 +55,10 @@ def fit_interval(predicted: Array, residuals: Array, weights: Array) -> tuple[Ar
 
 
 def half_width(predicted: Array, spread: Array, sizes: Array, coverage: float) -> Array:
-    """By the conformal rank, as far as the residuals reach."""
-    rank = min(int(np.ceil(coverage * (len(sizes) + 1))), len(sizes))
-    return sizes[rank - 1] * np.interp(predicted, *spread)
+    """By the conformal rank, or by Student's t where a handful of residuals do not reach that far."""
+    count = len(sizes)
+    rank = int(np.ceil(coverage * (count + 1)))
+    size = sizes[min(rank, count) - 1]
+    if count < min(rank, FEW_RESIDUALS):
+        size = max(size, stdtrit(count, 0.5 + coverage / 2) * np.sqrt(np.mean(sizes**2)))
+    return size * np.interp(predicted, *spread)

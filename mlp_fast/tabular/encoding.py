@@ -27,25 +27,28 @@ _PERIODS = (DAY, 7 * DAY, 365.2425 * DAY)
 _ARRAYS = ("used", "centres", "scales", "gappy")
 
 
-def _quartiles(ordered: Array) -> tuple[float, float]:
-    """The median and the interquartile range."""
+def _plain_spread(ordered: Array) -> tuple[float, float]:
+    """The median, and the interquartile range or else about half the range."""
     places = (len(ordered) - 1) * np.array([0.25, 0.5, 0.75])
     below, above = ordered[np.floor(places).astype(int)], ordered[np.ceil(places).astype(int)]
     low, median, high = (np.where(below == above, below, below * (1 - places % 1) + above * (places % 1))).tolist()
-    return median, high - low
+    if high > low:
+        return median, high - low
+    others = np.unique(ordered[ordered != median])
+    return median, float(np.quantile(np.abs(others / 2 - median / 2), 0.95, method="lower")) if len(others) else 0.0
 
 
 def _spread(values: Array) -> tuple[float, float]:
-    """A centre and a scale in which infinities have no say, and no one value a large one, however often it occurs."""
+    """A centre and a scale in which infinities have no say, nor a sentinel, however often it occurs."""
     ordered = np.sort(values[np.isfinite(values)].astype(np.float64, copy=False))
-    if not len(ordered) or ordered[0] == ordered[-1]:
+    if not len(ordered):
         return 0.0, 0.0
-    distinct = ordered[np.append(True, ordered[1:] != ordered[:-1])]
-    median, scale = _quartiles(ordered)
-    if not scale:
-        scale = float(np.quantile(np.abs(distinct[distinct != median] / 2 - median / 2), 0.95, method="lower"))
-    of_distinct = _quartiles(distinct)
-    return of_distinct if scale > 1000 * of_distinct[1] else (median, scale)
+    above, below = np.searchsorted(ordered, ordered[0], "right"), np.searchsorted(ordered, ordered[-1])
+    spread = _plain_spread(ordered)
+    for rest in (ordered[:below], ordered[above:], ordered[above:below]):
+        if len(rest) and spread[1] / 20 > rest[-1] / 2 - rest[0] / 2 > 0:
+            return _plain_spread(rest)
+    return spread
 
 
 def _numbers(column: Column, numbers: Array | None, statistics: list[Array]) -> Iterator[Array]:
@@ -179,7 +182,7 @@ class Encoder:
 
     def _scale(self, numbers: Array, matrix: Array) -> None:
         count = len(self.used)
-        with np.errstate(over="ignore"):
+        with np.errstate(over="ignore", invalid="ignore"):
             scaled = (numbers[:, self.used] - self.centres) / self.scales
         scaled[np.isnan(scaled)] = 0
         scaled = np.minimum(np.maximum(scaled, -1e9), 1e9)

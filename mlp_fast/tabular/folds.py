@@ -48,14 +48,14 @@ def _spread_out(folds: Array, strata: Array, count: int, excess: float, least: i
 
 
 def is_sorted(values: Array) -> bool:
-    steps = np.diff(values[np.isfinite(values)].astype(np.float64))
-    rising, falling = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
+    values = values[~np.isnan(values)]
+    rising, falling = np.count_nonzero(values[1:] > values[:-1]), np.count_nonzero(values[1:] < values[:-1])
     return bool(min(rising, falling) < 0.01 * max(rising, falling))
 
 
 def is_serial(values: Array) -> bool:
     """Whether the values could count rows or time: most differ, and by whole or equal steps."""
-    steps = np.diff(np.sort(values[np.isfinite(values)]).astype(np.float64))
+    steps = np.diff(np.sort(values[np.isfinite(values)]).astype(np.float64).clip(-1e300, 1e300))
     if np.count_nonzero(steps) <= len(values) / 3:
         return False
     return bool(not (steps % 1).any() or np.ptp(steps) < 0.01 * steps.max())

@@ -115,7 +115,7 @@ def _decimal_mark(texts: Iterable[str]) -> str | None:
     padded = [text for text in unclear if re.search(r"[.,]\d\d0", text)]
     if not padded or hundreds < min(3, len(unclear) / 4):
         return None
-    if "." in padded[0]:
+    if "," not in padded[0]:
         raise ValueError(f"beside whole hundreds, the point in {padded[0]!r} could be decimal or part the thousands")
     return "."
 

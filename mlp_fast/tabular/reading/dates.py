@@ -39,9 +39,7 @@ _ZONE_HOURS |= {"AKST": -9, "AKDT": -8, "BST": 1, "WEST": 1, "CET": 1, "CEST": 2
 _ZONE_HOURS |= {"HST": -10, "SGT": 8, "HKT": 8, "JST": 9, "KST": 9, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13}
 
 _MONTH = "|".join(sorted({name for names in _MONTHS for name in names}))
-_FIELDS = re.compile(
-    r"(?<![\d./-])(\d\d?)(?:([/-])(\d\d?)\2|\. ?(\d\d?)\. ?(?=\d{4})|(?<=\d\d)\.(\d\d)\.)(\d{4}|\d\d)(?!\.?\d)"
-)
+_FIELDS = re.compile(r"(?<![\d./-])(\d\d?)(?:([/-])(\d\d?)\2|\. ?(\d\d?)\. ?)(\d{4}|\d\d)(?!\.?\d)")
 _SHORT_YEAR = re.compile(rf"(?:\d[ ./-]*(?:{_MONTH})\.?|(?:{_MONTH})\.? \d+,?)[ ./-]*'?(\d\d)\b(?!:)", re.IGNORECASE)
 # dateutil also finds a date in much that is none, such as "3" or "10-14".
 _DATED = re.compile(
@@ -60,10 +58,12 @@ _REWRITES: list[tuple[re.Pattern[str], Any]] = [
     (re.compile(r"(?<=[+-]\d{4}) [A-Z]{3,5}$| Uhr$"), ""),
     (re.compile(r"\b(?:GMT|UTC)(?=[+-]\d)| \(.*\)$"), ""),  # dateutil would turn the sign of GMT+1 round
 ]
+_YEAR_LAST = re.compile(r"^(\d\d?)(\d\d)((?:19|20)\d\d)$")  # 13022020, perhaps less a leading zero
 # Separators that neither the pattern of a clock nor dateutil knows.
 _SEPARATORS = [
     (re.compile(r"^(\d{4})([:_ ])(\d\d)\2(\d\d)"), r"\1-\3-\4"),
     (re.compile(r"^(\d\d?)([_ ])(\d\d?)\2(\d{4})"), r"\1/\3/\4"),
+    (_YEAR_LAST, r"\1/\2/\3"),
     (re.compile(r"^(\d\d)\.(\d{4})$"), r"\1/\2"),
     (re.compile(r"(?<=\d{4}):(?=\d\d:\d\d)"), " "),  # as in servers' logs
     (re.compile(r"(?<=\d\d) (\d\d?)\.(\d\d)\.(\d\d)(?!\d)"), r" \1:\2:\3"),
@@ -96,14 +96,16 @@ def _respaced(text: str) -> str:
 
 
 def _numbered(values: list[Any]) -> set[tuple[int, int, str]]:
-    texts = (in_ascii(value).strip() for value in values if isinstance(value, str) and len(value) <= MAX_LENGTH)
-    return {fields for text in texts if (fields := _fields(_respaced(text)))}
+    texts = (
+        in_ascii(str(value)).strip().removesuffix(".0") for value in values if isinstance(value, str | int | float)
+    )
+    return {fields for text in texts if len(text) <= MAX_LENGTH and (fields := _fields(_respaced(text)))}
 
 
 def _fields(text: str) -> tuple[int, int, str] | None:
     """The three numbers of a date whose order its form leaves open."""
     found = _FIELDS.search(text)
-    return found and (int(found[1]), int(found[3] or found[4] or found[5]), found[6])
+    return found and (int(found[1]), int(found[3] or found[4]), found[5])
 
 
 def _orders(first: int, second: int, last: str) -> list[str]:
@@ -242,7 +244,7 @@ class Dates:
     def _from_text(self, text: str) -> float:
         if len(text) > MAX_LENGTH:
             return math.nan
-        if text.isdecimal():
+        if text.isdecimal() and not _YEAR_LAST.match(text):
             return _from_digits(text)
         if text[:4].isdecimal() and not math.isnan(seconds := iso_seconds(text)):
             return seconds

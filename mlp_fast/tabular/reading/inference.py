@@ -15,7 +15,7 @@ from .columns import SAMPLE, Column, Reading
 from .dates import Dates
 from .frames import Cells
 
-_COMPACT = re.compile(r"\d{8}|\d{14}|\d\d\.(?:19|20)\d\d")
+_COMPACT = re.compile(r"\d{7,8}|\d{14}|\d\d\.(?:19|20)\d\d")
 FEW_VALUES = 48  # so few, or any that repeat, can serve as categories, whatever they are
 
 
@@ -32,16 +32,22 @@ def _share_read(form: Amounts | Dates, values: list[Any]) -> float:
 def _are_compact_dates(values: list[Any]) -> bool:
     """Such as 20200213 or 02.2020. Only one in 27 other numbers of that size is a valid date."""
     long = [value for value in values if _COMPACT.fullmatch(levels.name_of(value) or "")]
-    return len(set(long)) >= 5 and _share_read(Dates(), long) * len(long) > 0.9 * len(values)
+    return len(set(long)) >= 5 and _share_read(Dates.glance(long), long) * len(long) > 0.9 * len(values)
+
+
+def _are_versions(values: list[Any]) -> bool:
+    """Such as 3.9.12. Days would be padded with a zero, or take most values up to 31."""
+    found = [parts for value in values if (parts := re.fullmatch(r"([1-9]\d?)\.(0|[1-9]\d?)\.\d\d?", str(value)))]
+    return len(found) > 0.9 * len(values) and len({parts[1] for parts in found}) <= 12
 
 
 def _typed_format(values: Array) -> Amounts | Dates:
     if values.dtype.kind in "mM":
         return Dates() if values.dtype.kind == "M" else Amounts(unit="s")
-    sample = values[sample_rows(len(values), SAMPLE)]
+    sample = values[sample_rows(len(values), SAMPLE)].astype(np.float64)
     sample = sample[~np.isnan(sample)]
-    if np.mean(sample > 1e7 if len(sample) else 0) > 0.9 and _are_compact_dates(sample.tolist()):
-        return Dates()
+    if np.mean(sample > 1e6 if len(sample) else 0) > 0.9 and _are_compact_dates(sample.tolist()):
+        return Dates.learn(sample.tolist(), np.unique(values.astype(np.float64)).tolist())
     return Amounts(percent=percent_among(sample))
 
 
@@ -54,6 +60,8 @@ def _format(values: list[Any], counts: Array) -> Amounts | Dates | None:
     chosen = places[sample_rows(len(places), SAMPLE)]
     present = {place for place in {*chosen, *by_row} if levels.key_of(levels.name_of(values[place])) is not None}
     sample, rows = ([values[place] for place in each if place in present] for each in (chosen, by_row))
+    if _are_versions(sample):
+        return None
     if units := mixed_units(sample):
         if len(places) <= max(FEW_VALUES, counts.sum() / 5):
             return None

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.stats import rankdata
 
 from ...checks import Array
 from ...sampling import sample_rows
@@ -78,6 +79,7 @@ def _is_rough(numbers: Array, target: Array) -> bool:
     _, codes, counts = np.unique(numbers, return_inverse=True, return_counts=True)
     if len(counts) <= 8 or 2 * len(counts) > len(numbers):
         return False
+    target = rankdata(target)  # or a few large targets would pass for roughness
     means = np.bincount(codes, target) / counts
     between = np.sum(counts * (means - target.mean()) ** 2) / (len(counts) - 1)
     within = np.sum((target - means[codes]) ** 2) / (len(target) - len(counts))
@@ -103,7 +105,7 @@ def _has_codes(values: list[Any], index: Array, numbers: Array, targets: Array) 
     if len(dict(common)) < len(common):
         return True
     rows = read[index]
-    return any(_is_rough(numbers[index[rows]], target[rows].astype(np.float64)) for target in targets.T)
+    return any(_is_rough(numbers[index[rows]], target[rows]) for target in targets.T)
 
 
 def _with_levels(column: Column, values: list[Any], index: Array) -> dict[str, Array]:

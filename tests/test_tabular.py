@@ -79,6 +79,7 @@ def test_every_form_of_a_messy_table_gives_one_good_model(form):
 
 
 @pytest.mark.usefixtures("brief")
+@pytest.mark.filterwarnings("ignore::mlp_fast.FitWarning")
 def test_surprises_at_prediction():
     columns, y = messy(300)
     frame = pd.DataFrame(columns)

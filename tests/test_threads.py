@@ -59,7 +59,7 @@ def test_a_first_import_in_a_child_survives_the_parents_openmp():
         ("work()", {"OMP_NUM_THREADS": "2"}, 1),
         ("work(n_threads=1)", {}, 0),
         ("work(n_threads=8)", {"OMP_NUM_THREADS": "2"}, 1),
-        ("(threadpoolctl.threadpool_limits(2), work(n_threads=8))", {}, 1),
+        ("(threadpoolctl.threadpool_limits(2, 'openmp'), work(n_threads=8))", {}, 1),
         ("(mlp_fast.info(), os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]), work())", {}, 0),
         ("work()", {"OMP_NUM_THREADS": "1"}, 0),
         ("work(n_threads=2)", {"OMP_NUM_THREADS": "1"}, 0),

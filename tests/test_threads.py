@@ -115,6 +115,7 @@ def test_a_fork_servers_workers_have_threads_unless_it_ran_a_team(tmp_path, prel
     assert run_python(code, PYTHONPATH=str(tmp_path)) == str(alone)
 
 
+@several_cores
 @pytest.mark.parametrize("jobs", [-1, 4])
 def test_a_search_keeps_to_the_limit_on_threads(jobs):
     code = f"""

@@ -64,7 +64,7 @@ def _columns_of_format_1(description: dict[str, Any], tensors: dict[str, Array])
         all_flags.append({"levels": flags} if levels else {})
         kept += numbers
     if not all_flags:  # its networks take one input, which was always 0: the flag of a level that nothing matches
-        columns[0] |= {"kind": "category", "levels": ["\0"], "readable": 0.0, "left_out": None}
+        columns[0] |= {"kind": "category", "levels": ["\uffff"], "readable": 0.0, "left_out": None}
         all_flags, tensors["levels.0"] = [{"levels": 1}], np.zeros((2, 0))
     for name in ("encoder.used", "encoder.gappy"):
         tensors[name] = np.searchsorted(kept, tensors[name])

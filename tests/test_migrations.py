@@ -69,3 +69,8 @@ def test_a_checkpoint_resumes_and_then_knows_its_functions(folder, tmp_path, mon
 def test_text_that_format_1_learned_as_a_gap_stays_one():
     model, table = opened(FOLDERS[0] / "tabular-regressor.pickle"), stored_models.table()[:3]
     np.testing.assert_array_equal(*(model.predict(table.assign(amount=text)) for text in ("1,204.10", "nan")))
+
+
+def test_a_format_1_model_without_a_column_ignores_gaps_too():
+    model, table = opened(FOLDERS[0] / "tabular-constant.pickle"), stored_models.table()[:3]
+    np.testing.assert_array_equal(model.predict(table.assign(constant=np.nan)), model.predict(table))

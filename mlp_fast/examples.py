@@ -10,7 +10,7 @@ from . import checks, settings
 from .checks import Array, Rows
 from .errors import FitWarning
 from .losses import Loss
-from .sampling import sample_rows
+from .sampling import ranks_within, sample_rows
 
 ClassWeight: TypeAlias = str | Mapping[int, float] | Sequence[float] | Array
 
@@ -187,9 +187,7 @@ def holdout(rows: int, fraction: float, classes: Array | None, seed: int) -> tup
     order = np.random.default_rng([seed, 1]).permutation(rows)
     if classes is not None:
         order = order[np.argsort(classes[order], kind="stable")]
-        sizes = np.unique(classes, return_counts=True)[1]
-        size = np.repeat(sizes, sizes)
-        rank = np.arange(rows) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+        rank, size = ranks_within(classes[order])
         # Each class is spread evenly over (0, 1), and keeps its first row for training.
         order = order[np.argsort(np.where(rank == 0, 0, (rank + 0.5) / size), kind="stable")]
     kept = rows - min(max(round(fraction * rows), 1), rows - 1)

@@ -320,3 +320,7 @@ class CrossEntropy(_Classification):
 LOSSES: dict[str, type[Loss]] = {
     kind.name: kind for kind in (MSE, Absolute, Huber, Quantile, Poisson, Gaussian, BinaryCrossEntropy, CrossEntropy)
 }
+
+
+def as_loss(loss: str | Loss, names: dict[str, type[Loss]] = LOSSES) -> Loss:
+    return loss if isinstance(loss, Loss) else settings.choice("loss", loss, names)()

@@ -25,7 +25,7 @@ from .layers.dense import Dense
 from .layers.dropout import Dropout
 from .layers.normalization import BatchNorm, LayerNorm
 from .layers.piecewise import PiecewiseLinear
-from .losses import LOSSES, Loss
+from .losses import Loss, as_loss
 from .objective import Objective
 from .optimizers import OPTIMIZERS, Adam, Optimizer
 from .state import TrainingState
@@ -58,7 +58,7 @@ class Network:
         n_threads: int | None = None,
         precision: str | None = None,
     ) -> None:
-        loss = loss if isinstance(loss, Loss) else settings.choice("loss", loss, LOSSES)()
+        loss = as_loss(loss)
         owned = assembly.own(layers)
         assembly.refuse_squashed_scores(owned, loss)
         self._assemble(owned, loss, dtype, seed, n_threads, precision)
@@ -308,9 +308,7 @@ class Network:
         self, x: Any, y: Any, *, sample_weight: ArrayLike | None = None, class_weight: ClassWeight | None = None
     ) -> tuple[float, Array]:
         """What `evaluate` gives, and its gradient, flat like `get_parameters()`. Frozen layers get zeros."""
-        loss, gradient = self._engine.loss_and_gradient(self._examples(x, y, sample_weight, class_weight))
-        self._engine.show_gradient(gradient)
-        return loss, gradient
+        return self._engine.loss_and_gradient(self._examples(x, y, sample_weight, class_weight))
 
     def objective(
         self, x: Any, y: Any, *, sample_weight: ArrayLike | None = None, class_weight: ClassWeight | None = None

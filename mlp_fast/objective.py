@@ -19,9 +19,7 @@ class Objective:
     def __call__(self, parameters: ArrayLike) -> tuple[float, Array]:
         self._set_parameters(parameters)
         self._calls += 1
-        loss, gradient = self._engine.loss_and_gradient(self._examples)
-        self._engine.show_gradient(gradient)
-        return loss, gradient
+        return self._engine.loss_and_gradient(self._examples)
 
     def compare_with_constant(self, final_loss: float) -> None:
         """Give the FitWarning that `fit` would, if the network is now no better than a constant."""

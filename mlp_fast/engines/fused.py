@@ -29,7 +29,7 @@ class Fused(FusedForward):
     def train(self, examples: Examples, batch: int, rates: Array, state: TrainingState, norms: Array | None) -> Array:
         if not self.fused_loss or state.optimizer is None or type(state.optimizer) not in BUILT_IN_OPTIMIZERS:
             return super().train(examples, batch, rates, state, norms)
-        self.show_gradient(None)
+        self._show_gradient(None)
         losses, before = np.zeros((2, len(rates))), int(state.count[0])
         stage_norms = None if norms is None else np.zeros(len(self.stages) + 1)
         loss, learns, rule = self._describe_loss(examples), self._stage_learns(), state.optimizer._kernel_settings()
@@ -57,9 +57,9 @@ class Fused(FusedForward):
         self._gradient(Examples(batch.x, checks.cast(dy, self.dtype)), given, self.packed.gradient, step)
         return value
 
-    def loss_and_gradient(self, examples: Examples) -> tuple[float, Array]:
+    def _loss_and_gradient(self, examples: Examples) -> tuple[float, Array]:
         if not self.fused_loss:
-            return super().loss_and_gradient(examples)
+            return super()._loss_and_gradient(examples)
         blocks, value, total = examples.blocks(64), 0.0, None
         for block in blocks:
             share, gradient = block.size / examples.size, np.zeros_like(self.packed.gradient)
@@ -77,7 +77,7 @@ class Fused(FusedForward):
             return model.gradient(data, loss, learns, transposed, None, step)
 
     def input_gradient(self, x: Array, dy: Array) -> Array:
-        self.show_gradient(None)
+        self._show_gradient(None)
         dx, given = np.empty_like(x), stages.given_gradient(self.outputs, self.dtype)
         self.model.gradient((x, dy, None, None), given, [False] * len(self.stages), self.packed.gradient, dx, None)
         return dx

@@ -39,7 +39,7 @@ class Stepwise:
         takes_sparse, arrange = isinstance(self.layers[0], Dense), self.input_names.arrange
         return Reader(self.inputs, self.outputs, self.dtype, self.loss, takes_sparse, self.is_finite, arrange)
 
-    def show_gradient(self, gradient: Array | None) -> None:
+    def _show_gradient(self, gradient: Array | None) -> None:
         """Let the layers' `gradients` hold this one, or nothing."""
         if gradient is None and not self._gradients_shown:
             return
@@ -54,11 +54,11 @@ class Stepwise:
     def _stepping(self) -> Iterator[None]:
         """The layers work in `packed.gradient`, and what they leave there is for nobody else."""
         with self.lock, np.errstate(all="ignore"):
-            self.show_gradient(self.packed.gradient)
+            self._show_gradient(self.packed.gradient)
             try:
                 yield
             finally:
-                self.show_gradient(None)
+                self._show_gradient(None)
 
     # The algorithm.
 
@@ -183,6 +183,11 @@ class Stepwise:
         return total / examples.size
 
     def loss_and_gradient(self, examples: Examples) -> tuple[float, Array]:
+        loss, gradient = self._loss_and_gradient(examples)
+        self._show_gradient(gradient)
+        return loss, gradient
+
+    def _loss_and_gradient(self, examples: Examples) -> tuple[float, Array]:
         value, gradient = 0.0, np.zeros_like(self.packed.gradient)
         with self._stepping():
             for start, stop in self.blocks(examples.size):

@@ -8,9 +8,8 @@ from numpy.typing import DTypeLike
 
 from ..compiled_network import Network
 from ..layers.base import Layer
-from ..losses import LOSSES, BinaryCrossEntropy, CrossEntropy, Loss
+from ..losses import BinaryCrossEntropy, CrossEntropy, Loss, as_loss
 from ..network import Network as AnyNetwork
-from ..settings import choice
 from .kinds import layer_name, require_network
 
 # Our name: PyTorch's name, and PyTorch's name for each of our settings.
@@ -89,8 +88,7 @@ def _folded(leaves: list[tuple[str, Any]], loss: str | Loss | None) -> tuple[lis
 
     path, last = leaves[-1] if leaves else ("", nn.Identity())
     softmax = type(last) in (nn.Softmax, nn.LogSoftmax) and last.dim in (None, 1, -1)
-    name = loss or ("cross_entropy" if softmax else "mse")
-    loss = name if isinstance(name, Loss) else choice("loss", name, LOSSES)()
+    loss = as_loss(loss or ("cross_entropy" if softmax else "mse"))
     if softmax and not isinstance(loss, CrossEntropy):
         raise TypeError(f'{path}, {type(last).__name__}, can only be converted with loss="cross_entropy"')
     folds = softmax or (type(last) is nn.Sigmoid and isinstance(loss, BinaryCrossEntropy))

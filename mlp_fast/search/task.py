@@ -11,7 +11,7 @@ from .. import checks, metrics, settings
 from ..compiled_network import Network
 from ..examples import Part, holdout
 from ..frames import InputNames
-from ..losses import LOSSES, Loss
+from ..losses import Loss, as_loss
 from .recipe import Recipe
 from .space import Space, probes
 from .trial import Task
@@ -61,7 +61,7 @@ def prepare(x: Any, y: Any, space: Space, options: Options) -> Task:
         parts.append(_part(names, "validation ", *fraction))
     elif not isinstance(fraction, float | np.floating | None):
         raise TypeError(f"validation must be a fraction, (x, y) or (x, y, sample_weight), not {fraction!r}")
-    loss = loss if isinstance(loss, Loss) else settings.choice("loss", loss or "mse", LOSSES)()
+    loss = as_loss(loss or "mse")
     widths = parts[0].x.shape[1], max(loss.outputs_for(part.y) for part in parts)
     recipe = Recipe(space, options.build, loss, widths, options.dtype, seed)
     if options.loss is None and "outputs" in recipe.build_keys:

@@ -5,9 +5,9 @@ from typing import Any, Self
 from sklearn.base import RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
-from .. import checks, settings
+from .. import checks
 from ..checks import Array
-from ..losses import LOSSES, MSE, Absolute, Loss, Poisson, Quantile
+from ..losses import LOSSES, MSE, Absolute, Loss, Poisson, Quantile, as_loss
 from .base import MLP, is_stochastic
 
 _LOSSES = {"squared_error": MSE, "absolute_error": Absolute} | {
@@ -60,7 +60,7 @@ class MLPRegressor(RegressorMixin, MLP):  # type: ignore[misc]
         self._store(locals())
 
     def _network_loss(self, outputs: int) -> Loss:
-        return self.loss if isinstance(self.loss, Loss) else settings.choice("loss", self.loss, _LOSSES)()
+        return as_loss(self.loss, _LOSSES)
 
     def _output_activation(self, loss: Loss) -> str:
         return "exp" if isinstance(loss, Poisson) else "identity"

@@ -42,12 +42,12 @@ class Targets:
         raise NotImplementedError
 
 
-def _weights_for(table: Table, x: Any, y: Any, sample_weight: Any, suffix: str = "") -> Array | None:
+def weights_for(rows: int, x: Any, y: Any, sample_weight: Any, suffix: str = "") -> Array | None:
     """Also checks that the rows of x, y and the weights belong together."""
-    if (given := len(y) if hasattr(y, "__len__") else len(np.asarray(y))) != table.rows:
-        raise ValueError(f"X{suffix} has {table.rows} rows, but y{suffix} has {given}")
+    if (given := len(y) if hasattr(y, "__len__") else len(np.asarray(y))) != rows:
+        raise ValueError(f"X{suffix} has {rows} rows, but y{suffix} has {given}")
     checks.same_order({f"X{suffix}": x, f"y{suffix}": y, f"sample_weight{suffix}": sample_weight})
-    return None if sample_weight is None else read_weights(f"sample_weight{suffix}", sample_weight, table.rows)
+    return None if sample_weight is None else read_weights(f"sample_weight{suffix}", sample_weight, rows)
 
 
 class TabularEstimator(BaseEstimator):  # type: ignore[misc]
@@ -107,7 +107,7 @@ class TabularEstimator(BaseEstimator):  # type: ignore[misc]
         if X_val is not None and self.cv is not None:
             raise ValueError("cv and X_val both say which rows to leave out: give one of them")
         checks.same_order({"X": X, "groups": groups})
-        targets = self._targets(y, _weights_for(table, X, y, sample_weight))
+        targets = self._targets(y, weights_for(table.rows, X, y, sample_weight))
         kept = None if targets.weights is None or targets.weights.all() else np.flatnonzero(targets.weights)
         rows = slice(None) if kept is None else kept
         values, descriptive = targets.values[rows], targets.descriptive[rows]
@@ -160,7 +160,7 @@ class TabularEstimator(BaseEstimator):  # type: ignore[misc]
 
     def _validation(self, encoder: Encoder, targets: Targets, x: Any, y: Any, sample_weight: Any) -> Part:
         table = Table(x, "X_val")
-        values, weights = targets.validation(y, _weights_for(table, x, y, sample_weight, "_val"))
+        values, weights = targets.validation(y, weights_for(table.rows, x, y, sample_weight, "_val"))
         if not (table.rows if weights is None else weights.any()):
             raise ValueError("X_val needs a row whose weight is not zero")
         rows = Part(encoder.transform(table, type(self).__name__), values, weights)
@@ -194,10 +194,6 @@ class TabularEstimator(BaseEstimator):  # type: ignore[misc]
         for network in self.networks_[1:]:
             total += network.forward(matrix)
         return total / len(self.networks_)
-
-    def _scoring_weights(self, X: Any, y: Any, sample_weight: Any) -> Array | None:
-        self._require_fit()
-        return _weights_for(Table(X), X, y, sample_weight)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the whole estimator to one safetensors file, atomically."""

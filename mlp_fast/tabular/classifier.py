@@ -10,7 +10,7 @@ from .. import checks
 from ..checks import Array
 from ..losses import CrossEntropy
 from . import calibration, labels, recipe
-from .base import TabularEstimator, Targets
+from .base import TabularEstimator, Targets, weights_for
 
 DESCRIPTIVE_CLASSES = 8
 
@@ -100,6 +100,6 @@ class TabularClassifier(ClassifierMixin, TabularEstimator):  # type: ignore[misc
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The weighted share of rows whose label is predicted."""
-        weights = self._scoring_weights(X, y, sample_weight)
-        right = self._calibrated(X).argmax(axis=1) == labels.find("y", y, self.classes_)
-        return float(np.average(right, weights=weights))
+        likeliest = self._calibrated(X).argmax(axis=1)
+        weights = weights_for(len(likeliest), X, y, sample_weight)
+        return float(np.average(likeliest == labels.find("y", y, self.classes_), weights=weights))

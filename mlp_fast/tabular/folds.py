@@ -8,8 +8,9 @@ import pandas as pd
 from sklearn.model_selection import check_cv
 
 from ..checks import Array
+from ..sampling import ranks_within
 from .reading import levels
-from .reading.frames import Cells, as_array
+from .reading.frames import Cells, as_array, factorize
 from .units import Feature, names_subjects
 
 RUNS_IN_A_FOLD = 4
@@ -26,15 +27,7 @@ def read_groups(groups: Any, rows: int) -> Array:
     if (gaps := pd.isna(given)).any():
         raise ValueError(f"groups[{np.argmax(gaps)}] is a gap: give that row a group, its own if need be")
     values, index = Cells.of(given.ravel()).distinct()
-    return pd.factorize(np.array([levels.spelling_of(levels.name_of(value)) or "" for value in values]))[0][index]
-
-
-def _ranks(strata: Array) -> Array:
-    """How far through its stratum each entry is, from 0 to below 1."""
-    order, sizes = np.argsort(strata, kind="stable"), np.bincount(strata)
-    ranks = np.empty(len(strata))
-    ranks[order] = np.arange(len(strata)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-    return ranks / sizes[strata]
+    return factorize([levels.spelling_of(levels.name_of(value)) for value in values])[1][index]
 
 
 def _spread_out(folds: Array, strata: Array, count: int, excess: float, least: int, rng: "np.random.Generator") -> None:
@@ -44,7 +37,8 @@ def _spread_out(folds: Array, strata: Array, count: int, excess: float, least: i
     lopsided = (sizes >= least) & (table.max(axis=1) > np.ceil(sizes * (1 / count + excess) - 1e-9))
     if len(moved := np.flatnonzero(lopsided[strata])):
         turns = rng.integers(count, size=len(sizes))[strata[moved]]
-        folds[moved] = ((_ranks(strata[moved]) * count + 1e-9).astype(np.intp) + turns) % count
+        rank, size = ranks_within(strata[moved])
+        folds[moved] = ((rank / size * count + 1e-9).astype(np.intp) + turns) % count
 
 
 def is_sorted(values: Array) -> bool:

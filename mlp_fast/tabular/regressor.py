@@ -10,7 +10,7 @@ from .. import checks, settings
 from ..checks import Array
 from ..losses import MSE
 from . import calibration
-from .base import TabularEstimator, Targets
+from .base import TabularEstimator, Targets, weights_for
 from .reading.frames import Cells, as_array
 from .reading.inference import read_amounts
 
@@ -124,8 +124,9 @@ class TabularRegressor(RegressorMixin, TabularEstimator):  # type: ignore[misc]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The weighted R² of the predictions, averaged over the targets."""
-        weights = self._scoring_weights(X, y, sample_weight)
-        return float(r2_score(_amounts("y", y), self.predict(X), sample_weight=weights))
+        predicted = self.predict(X)
+        weights = weights_for(len(predicted), X, y, sample_weight)
+        return float(r2_score(_amounts("y", y), predicted, sample_weight=weights))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -1,4 +1,4 @@
-"""A frame, an array or a list of rows as columns of cells. Nothing else knows the frame libraries."""
+"""A frame, an array or a list of rows as columns of cells."""
 
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
@@ -13,6 +13,12 @@ from ...checks import Array
 _ONE_ROW = np.zeros(1, np.intp)
 
 
+def factorize(items: list[Any]) -> tuple[list[Any], Array]:
+    """The distinct items in order of appearance, and each item's place among them."""
+    places = {value: place for place, value in enumerate(dict.fromkeys(items))}
+    return list(places), np.fromiter(map(places.__getitem__, items), np.intp, len(items))
+
+
 class Cells(NamedTuple):
     """One column: a typed array, or else its distinct values, so that each is parsed once."""
 
@@ -21,17 +27,15 @@ class Cells(NamedTuple):
     categorical: bool = False  # the frame says so
 
     @classmethod
-    def of(cls, values: Array, categorical: bool = False) -> "Cells":
+    def of(cls, values: Array) -> "Cells":
         if values.dtype.kind in "biufmM":
-            return cls(values, None, categorical)
+            return cls(values)
         if values.dtype.kind == "c":
             raise ValueError("Complex data not supported")
-        items = values.tolist()
         try:
-            places = {value: place for place, value in enumerate(dict.fromkeys(items))}
+            return cls(*factorize(values.tolist()))
         except TypeError as error:
             raise TypeError(f"each argument must be a string, a number or a date: {error}") from None
-        return cls(list(places), np.fromiter(map(places.__getitem__, items), np.intp, len(items)), categorical)
 
     @classmethod
     def single(cls, value: Any) -> "Cells":
@@ -87,7 +91,7 @@ def _from_pandas(series: Any) -> Cells:
 def _from_narwhals(series: Any) -> Cells:
     dtype = series.dtype
     if dtype == nw.Categorical or dtype == nw.Enum:
-        return Cells.of(np.fromiter(series.to_list(), object), categorical=True)
+        return Cells(*factorize(series.to_list()), categorical=True)
     if dtype.is_nested():
         raise TypeError(f"each argument must be a string, a number or a date, not a {dtype}")
     if dtype == nw.Datetime and dtype.time_zone:

@@ -130,7 +130,7 @@ def _with_levels(column: Column, values: list[Any], index: Array) -> dict[str, A
 
 def infer(name: str | int, cells: Cells, targets: Array) -> tuple[Column, Reading]:
     """The column's reader, and what it reads in these cells. `targets` is (rows, columns)."""
-    if cells.index is None and not cells.categorical:
+    if cells.index is None:
         column = Column(name, _typed_format(cells.values))
         return column, column.read(cells)
     values, index = cells.distinct()

@@ -14,6 +14,7 @@ import pandas as pd
 from ...checks import Array
 from . import dates, durations
 from .amounts import MAX_LENGTH, TRUTH
+from .frames import factorize
 
 UNSEEN = -1
 
@@ -71,12 +72,10 @@ def key_of(name: str | None) -> Hashable:
 
 def group(names: Sequence[str | None], counts: Array) -> tuple[list[str | None], Array]:
     """The levels, each under its most common name, and the level of each name."""
-    keys = list(map(key_of, names))
-    numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
-    codes = np.fromiter(map(numbers.__getitem__, keys), np.intp, len(keys))
-    if len(numbers) == len(names):
+    keys, codes = factorize(list(map(key_of, names)))
+    if len(keys) == len(names):
         return list(names), codes
-    chosen = np.empty(len(numbers), np.intp)
+    chosen = np.empty(len(keys), np.intp)
     rising = np.argsort(counts, kind="stable")
     chosen[codes[rising]] = rising  # the last one written stays
     return [names[place] for place in chosen.tolist()], codes

@@ -71,6 +71,9 @@ def test_text_that_format_1_learned_as_a_gap_stays_one():
     np.testing.assert_array_equal(*(model.predict(table.assign(amount=text)) for text in ("1,204.10", "nan")))
 
 
-def test_a_format_1_model_without_a_column_ignores_gaps_too():
+def test_a_format_1_model_without_a_column_still_feeds_its_networks_zeros():
     model, table = opened(FOLDERS[0] / "tabular-constant.pickle"), stored_models.table()[:3]
-    np.testing.assert_array_equal(model.predict(table.assign(constant=np.nan)), model.predict(table))
+    fed = []
+    model.networks_[0].forward = lambda matrix: fed.append(matrix.tolist()) or matrix
+    model.predict(table.assign(constant=[7, np.nan, 0]))
+    assert fed == [[[0]] * 3]

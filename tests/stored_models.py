@@ -1,6 +1,6 @@
 """One model of each kind, as the fixtures hold them.
 
-With a checkout on the path, `python tests/stored_models.py FOLDER [MODEL ...]` writes the fixtures of its format.
+With a checkout on the path, `python tests/stored_models.py FOLDER [MODEL ...]` adds fixtures of its format.
 """
 
 import datetime
@@ -14,9 +14,10 @@ from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 import mlp_fast
-from mlp_fast import search
+from mlp_fast import Dense, search
 from mlp_fast.sklearn import MLPClassifier, MLPRegressor
 from mlp_fast.tabular import TabularClassifier, TabularRegressor, recipe
 
@@ -66,6 +67,43 @@ def network(nn):
     return net
 
 
+class Block(mlp_fast.Layer):
+    """Has a parameter of its own, and holds layers."""
+
+    def __init__(self, width):
+        self.width, self.inner = width, [Dense(width, width, seed=1), mlp_fast.Tanh()]
+        self.parameters["gain"] = np.ones(width)
+
+    def forward(self, x, training=False):
+        self.x = x
+        return x * self.parameters["gain"] + self.inner[1].forward(self.inner[0].forward(x, training), training)
+
+    def backward(self, dy):
+        self.gradients["gain"] = (dy * self.x).sum(axis=0)
+        return dy * self.parameters["gain"] + self.inner[0].backward(self.inner[1].backward(dy))
+
+
+class Heavy(mlp_fast.Optimizer):
+    n_moments = 1
+
+    def update(self, parameters, gradient, moments, rate, step):
+        moments[0][:] = 0.9 * moments[0] + gradient
+        parameters -= rate * moments[0]
+
+
+def custom():
+    net = mlp_fast.Network([Dense(4, 5), Block(5), Dense(5, 3)], "cross_entropy", seed=0)
+    net.fit(X, Y, optimizer=Heavy(0.02), epochs=3)
+    return net
+
+
+def parts():
+    """Stored outside any network."""
+    layers = [mlp_fast.PiecewiseLinear([[-1, 0, 1]] * 4), mlp_fast.reference.Dense(8, 3, seed=0), mlp_fast.ELU(0.5)]
+    layers[1].bias = [1, 2, 3]
+    return [layers, mlp_fast.Huber(0.5), mlp_fast.SGD(mlp_fast.StepDecay(0.1, 2), 0.5)]
+
+
 def squashed():
     """Ends in a Sigmoid before binary cross-entropy, which only format 1 can hold."""
     return mlp_fast.Network([mlp_fast.Dense(4, 1), mlp_fast.Sigmoid()], "binary_cross_entropy", seed=0)
@@ -85,7 +123,22 @@ def searched(checkpoint=None, depth=1):
     return search.grid_search(X, Y, {"units": [3, 5], "learning_rate": [0.01, 0.1]}, epochs=2, **options)
 
 
+def _build_from_classes(kind, seed):
+    return mlp_fast.Network([Dense(4, 5), kind(), Block(5), Dense(5, 3)], "cross_entropy", seed=seed)
+
+
+def narrowed(checkpoint=None):
+    """Its space and its function name our classes, and its result holds a range."""
+    space = {"kind": [mlp_fast.ReLU, mlp_fast.reference.Tanh], "learning_rate": stats.loguniform(0.01, 0.1)}
+    options = {"build": _build_from_classes, "checkpoint": checkpoint, "n_coarse": 4, "n_fine": 2, "epochs": 2}
+    return search.coarse_to_fine(X, Y, space, **options)
+
+
+CHECKPOINTS = {"search": searched, "narrowed": narrowed}
 MODELS = {
+    **CHECKPOINTS,
+    "custom": custom,
+    "parts": parts,
     "network": partial(network, mlp_fast),
     "reference": partial(network, mlp_fast.reference),
     "squashed": squashed,
@@ -96,7 +149,6 @@ MODELS = {
     "tabular-regressor": lambda: _tabular(TabularRegressor, X[:, :2] + (ROWS % 7)[:, None]),
     # Only format 1 can hold a model without a column.
     "tabular-constant": lambda: _tabular(TabularRegressor, X[:, 0], ["constant", "id"]),
-    "search": searched,
     "history": lambda: network(mlp_fast).fit(X, Y, epochs=2, validation=0.2),
 }
 
@@ -105,6 +157,9 @@ def answers(model):
     """All that a model says of the first rows."""
     if isinstance(model, mlp_fast.History):
         return {"loss": model.loss, "validation_loss": model.validation_loss}
+    if isinstance(model, list):
+        net = mlp_fast.Network(*model[:2], seed=0)
+        return {"loss": net.fit(X, X[:, :3], optimizer=model[2], epochs=3, warn=False).loss}
     if isinstance(model, search.SearchResult):
         return answers(model.best_network) | {"scores": [trial["score"] for trial in model.trials]}
     x = table() if isinstance(model, TabularClassifier | TabularRegressor) else X
@@ -113,17 +168,21 @@ def answers(model):
 
 
 def write(folder, names):
-    expected = {}
+    listed = folder / "answers.json"
+    expected = json.loads(listed.read_text()) if listed.exists() else {}
     for name in names:
         model = MODELS[name]()
-        expected[name] = answers(model)
         (folder / f"{name}.pickle").write_bytes(pickle.dumps(model))
         if hasattr(model, "save"):
             model.save(folder / f"{name}.safetensors")
-    searched(folder / "search.checkpoint")
-    (folder / "answers.json").write_text(json.dumps(expected))
+        if name in CHECKPOINTS:
+            CHECKPOINTS[name](folder / f"{name}.checkpoint")
+        expected[name] = answers(model)
+    listed.write_text(json.dumps(expected))
 
 
 if __name__ == "__main__":
+    import stored_models  # so that pickles name its classes as the tests find them
+
     warnings.simplefilter("ignore")
-    write(Path(sys.argv[1]), sys.argv[2:] or MODELS)
+    stored_models.write(Path(sys.argv[1]), sys.argv[2:] or MODELS)

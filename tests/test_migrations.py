@@ -23,8 +23,9 @@ STORED = [path for folder in FOLDERS for kind in ("pickle", "safetensors") for p
 def opened(path):
     if path.suffix == ".pickle":
         return pickle.loads(path.read_bytes())
-    tabular = TabularClassifier if "classifier" in path.name else TabularRegressor
-    return (tabular if "tabular" in path.name else mlp_fast.Network).load(path)
+    if "tabular" in path.name:
+        return (TabularClassifier if "classifier" in path.name else TabularRegressor).load(path)
+    return mlp_fast.Network.load(path, custom=[stored_models.Block, stored_models.Heavy])
 
 
 def assert_answers(model, folder, name):
@@ -40,8 +41,8 @@ def assert_answers(model, folder, name):
 @pytest.mark.parametrize("path", STORED, ids=lambda path: f"{path.parent.name}/{path.name}")
 def test_a_stored_model_answers_as_it_did_and_can_be_stored_again(path, tmp_path):
     model = opened(path)
-    assert_answers(model, path.parent, path.stem)
     assert_answers(pickle.loads(pickle.dumps(model)), path.parent, path.stem)
+    assert_answers(model, path.parent, path.stem)
     if hasattr(model, "save"):
         model.save(again := tmp_path / f"{path.stem}.safetensors")
         assert_answers(opened(again), path.parent, path.stem)
@@ -64,6 +65,14 @@ def test_a_checkpoint_resumes_and_then_knows_its_functions(folder, tmp_path, mon
     assert_answers(stored_models.searched(path), folder, "search")
     with pytest.raises(ValueError, match="differs in its functions"):
         stored_models.searched(path, depth=2)
+
+
+@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+def test_a_checkpoint_that_names_our_classes_resumes(folder, tmp_path, monkeypatch):
+    path = shutil.copy(folder / "narrowed.checkpoint", tmp_path)
+    monkeypatch.delattr("mlp_fast.search.runner.run")
+    for _ in range(2):
+        assert_answers(stored_models.narrowed(path), folder, "narrowed")
 
 
 def test_text_that_format_1_learned_as_a_gap_stays_one():

@@ -3,7 +3,7 @@ PYTHON ?= python3
 PYTHONS ?= python3.11 python3.12 python3.13
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet
-KERNELS := CMakeLists.txt pyproject.toml mlp_fast/version.py $(shell find src -type f)
+KERNELS := CMakeLists.txt pyproject.toml mlp_fast/_version.py $(shell find src -type f)
 NATIVE_TESTS := $(addprefix tests/test_,kernels.py bfloat16.py activation_accuracy.py numbers.py threads.py)
 HELD_TO_avx2 := MLP_FAST_ISA=avx2 OPENBLAS_CORETYPE=Haswell NPY_DISABLE_CPU_FEATURES="X86_V4 AVX512_ICL AVX512_SPR" \
 	ATEN_CPU_CAPABILITY=avx2 MKL_ENABLE_INSTRUCTIONS=AVX2 ONEDNN_MAX_CPU_ISA=AVX2 \

@@ -15,7 +15,7 @@ from unittest.mock import patch
 import numpy as np
 
 import mlp_fast
-from mlp_fast.tabular import ensemble, recipe
+from mlp_fast.tabular import _ensemble, _recipe
 
 from . import tables, tabular
 from .report import print_table
@@ -33,15 +33,15 @@ CHANGES = {
 
 def losses(folder: Path, members: int) -> tuple[Any, float]:
     """Each table's log loss or RMSE, and the seconds for all."""
-    train = ensemble.Bagging._member
-    with patch.object(ensemble.Bagging, "_member", lambda *call: train(*call) if call[1] < members else None):
+    train = _ensemble.Bagging._member
+    with patch.object(_ensemble.Bagging, "_member", lambda *call: train(*call) if call[1] < members else None):
         runs = [tabular.measure("mlp_fast", tables.read(folder, name), 10) for name in tabular.TUNED_ON]
     return np.array([run["loss"] for run in runs]), sum(run["seconds"] for run in runs)
 
 
 def variants(folder: Path) -> Iterator[tuple[str, tuple[Any, float]]]:
     for label, change in CHANGES.items():
-        with patch.multiple(recipe, **change) if change else nullcontext():
+        with patch.multiple(_recipe, **change) if change else nullcontext():
             yield label, losses(folder, 1)
     yield "All six members", losses(folder, 6)
 

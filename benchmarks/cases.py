@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from mlp_fast.layers.activations import ACTIVATIONS
-from mlp_fast.losses import LOSSES
+from mlp_fast.utils import ACTIVATIONS, LOSSES
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,7 @@
 import timeit
 import warnings
 
-from mlp_fast.layers.activations import ACTIVATIONS
-from mlp_fast.losses import LOSSES
+from mlp_fast.utils import ACTIVATIONS, LOSSES
 
 from .cases import FEATURE_CASES
 from .contenders import ours

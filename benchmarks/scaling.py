@@ -44,7 +44,7 @@ def fit_seconds(case: Case, data: tuple[Any, Any], threads: int) -> tuple[float,
 
 def threads_started(case: Case) -> int:
     net, (x, y) = ours.network(mlp_fast, case), case.data()
-    mlp_fast.native.kernels(case.dtype).retune(adaptive=False, crowd=True)
+    mlp_fast._engines.native.kernels(case.dtype).retune(adaptive=False, crowd=True)
     net.n_threads, before = MANY, len(os.listdir("/proc/self/task"))
     net._engine.is_finite = lambda values: True  # the checks have teams of their own
     net._engine.mean_loss = lambda examples: 0.0

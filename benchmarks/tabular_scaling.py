@@ -16,7 +16,7 @@ import pandas as pd
 from sklearn.neural_network import MLPRegressor
 from sklearn.pipeline import make_pipeline
 
-from mlp_fast.tabular import TabularRegressor, ensemble
+from mlp_fast.tabular import TabularRegressor, _ensemble
 
 from . import tables
 from .memory import added_megabytes
@@ -62,7 +62,7 @@ def reading(rows: int) -> list[str]:
     y, model = np.random.default_rng(1).normal(size=rows), TabularRegressor(time_budget=1, n_members=2)
 
     def fit() -> None:
-        with patch.object(ensemble.Bagging, "run", side_effect=StopIteration), suppress(StopIteration):
+        with patch.object(_ensemble.Bagging, "run", side_effect=StopIteration), suppress(StopIteration):
             model.fit(x, y)
 
     seconds = [min(timeit.repeat(fit, number=1, repeat=3))]

@@ -5,7 +5,7 @@ import timeit
 
 import pytest
 
-from mlp_fast import native
+from mlp_fast._engines import native
 
 from .cases import BFLOAT16_CASES, FEATURE_CASES, HEADLINE, OTHERS, SERVING_CASES, SERVING_SWEEP, SWEEP
 from .worker import CORES, Worker, installed

@@ -4,18 +4,31 @@ To learn backpropagation from it, read `Dense` in layers/dense.py, a loss in los
 `backpropagate` and `train` in engines/stepwise.py. docs/mathematics.md derives what they compute.
 """
 
-from .errors import DivergenceError, FitWarning
-from .history import History
-from .layers.activations import ELU, GELU, SELU, LeakyReLU, Mish, ReLU, Sigmoid, SiLU, Sine, Softplus, Tanh
-from .layers.base import Layer
-from .layers.dense import Dense
-from .layers.dropout import Dropout
-from .layers.normalization import BatchNorm, LayerNorm
-from .layers.piecewise import PiecewiseLinear
-from .losses import MSE, Absolute, BinaryCrossEntropy, CrossEntropy, Gaussian, Huber, Loss, Poisson, Quantile
-from .network import Network
-from .optimizers import SGD, Adam, AdamW, Optimizer, RMSprop
-from .schedules import CosineDecay, ExponentialDecay, InverseTimeDecay, OneCycle, ReduceOnPlateau, Schedule, StepDecay
+from ._errors import DivergenceError, FitWarning
+from ._layers.activations import ELU, GELU, SELU, LeakyReLU, Mish, ReLU, Sigmoid, SiLU, Sine, Softplus, Tanh
+from ._layers.base import Layer
+from ._layers.dense import Dense
+from ._layers.dropout import Dropout
+from ._layers.normalization import BatchNorm, LayerNorm
+from ._layers.piecewise import PiecewiseLinear
+from ._losses.base import Loss
+from ._losses.classification import BinaryCrossEntropy, CrossEntropy
+from ._losses.regression import MSE, Absolute, Gaussian, Huber, Poisson, Quantile
+from ._namespaces import publish
+from ._network.base import Network
+from ._optimizers.adaptive import Adam, AdamW, RMSprop
+from ._optimizers.base import Optimizer
+from ._optimizers.schedules import (
+    CosineDecay,
+    ExponentialDecay,
+    InverseTimeDecay,
+    OneCycle,
+    ReduceOnPlateau,
+    Schedule,
+    StepDecay,
+)
+from ._optimizers.sgd import SGD
+from ._training.history import History
 
 __all__ = [
     "ELU",
@@ -61,3 +74,5 @@ __all__ = [
     "StepDecay",
     "Tanh",
 ]
+publish(__name__, [Network, *Network._layer_types.values()])
+publish("mlp_fast", map(globals().get, __all__))  # the rest is the same in both

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import mlp_fast
-from mlp_fast import native
+from mlp_fast._engines import native
 
 settings.register_profile(
     "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -23,9 +23,9 @@ def dtype(request):
     return np.dtype(request.param)
 
 
-@pytest.fixture(params=native.AVAILABLE)
+@pytest.fixture(params=native.available_isas())
 def isa(request, monkeypatch):
-    monkeypatch.setattr(native, "ISA", request.param)
+    monkeypatch.setattr(native, "isa", lambda: request.param)
     return request.param
 
 
@@ -46,4 +46,4 @@ def ctrl_c():
 def brief(monkeypatch):
     """A tabular recipe that trains quickly."""
     for name, value in {"EPOCHS": 20, "MIN_STEPS": 300, "WIDTHS": (32, 16)}.items():
-        monkeypatch.setattr(f"mlp_fast.tabular.recipe.{name}", value)
+        monkeypatch.setattr(f"mlp_fast.tabular._recipe.{name}", value)

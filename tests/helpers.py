@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 import mlp_fast
-from mlp_fast import native, reference
+from mlp_fast import reference
+from mlp_fast._engines import native
 
 ROOT = Path(__file__).parent.parent
 BOTH = (mlp_fast, reference)

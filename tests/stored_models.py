@@ -19,7 +19,7 @@ from scipy import stats
 import mlp_fast
 from mlp_fast import Dense, search
 from mlp_fast.sklearn import MLPClassifier, MLPRegressor
-from mlp_fast.tabular import TabularClassifier, TabularRegressor, recipe
+from mlp_fast.tabular import TabularClassifier, TabularRegressor, _recipe
 
 ROWS = np.arange(400)
 X = np.sin(ROWS[:, None] * np.arange(1, 5) ** 0.5)
@@ -110,7 +110,7 @@ def squashed():
 
 
 def _tabular(kind, y, columns=slice(None)):
-    with patch.object(recipe, "WIDTHS", (4,)), patch.object(recipe, "BINS", 3):
+    with patch.object(_recipe, "WIDTHS", (4,)), patch.object(_recipe, "BINS", 3):
         return kind(n_members=2, random_state=0).fit(table().loc[:, columns], y)
 
 

@@ -8,7 +8,7 @@ import pytest
 
 import mlp_fast
 from mlp_fast import reference
-from mlp_fast.layers.activations import ACTIVATIONS
+from mlp_fast.utils import ACTIVATIONS
 
 mpmath.mp.dps = 40
 

@@ -5,7 +5,7 @@ import pytest
 from helpers import LOSSES, OPTIMIZERS, assert_close, targets_for
 
 import mlp_fast
-from mlp_fast.layers.activations import ACTIVATIONS
+from mlp_fast.utils import ACTIVATIONS
 
 torch = pytest.importorskip("torch")
 F = torch.nn.functional

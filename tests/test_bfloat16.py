@@ -8,7 +8,8 @@ import pytest
 from helpers import PLANS, tuned
 
 import mlp_fast
-from mlp_fast import native, reference
+from mlp_fast import reference
+from mlp_fast._engines import native
 
 needs_bfloat16 = pytest.mark.skipif(not native.has_bfloat16(), reason="this CPU has no bfloat16 products")
 

@@ -12,9 +12,9 @@ from sklearn.preprocessing import StandardScaler
 
 import mlp_fast
 from mlp_fast import export
-from mlp_fast.layers.activations import ACTIVATIONS
 from mlp_fast.sklearn import MLPClassifier, MLPRegressor
 from mlp_fast.tabular import TabularRegressor
+from mlp_fast.utils import ACTIVATIONS
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

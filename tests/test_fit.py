@@ -13,8 +13,8 @@ from sklearn.datasets import load_digits
 from sklearn.utils.class_weight import compute_sample_weight
 
 import mlp_fast
-from mlp_fast import progress
-from mlp_fast.examples import holdout
+from mlp_fast._training import progress
+from mlp_fast.utils import holdout_split
 
 pytestmark = pytest.mark.filterwarnings("ignore:the fit ended")
 
@@ -180,13 +180,13 @@ def test_metrics_are_recorded_and_watched(nn, rng):
 
 def test_a_held_out_fraction_is_stratified_and_spares_lone_rows():
     classes = np.repeat([0, 1, 2], [900, 99, 1])
-    kept, held = holdout(1000, 0.2, classes, 0)
+    kept, held = holdout_split(1000, 0.2, classes, 0)
     assert sorted([*kept, *held]) == list(range(1000))
     assert np.bincount(classes[held], minlength=3).tolist() == [180, 20, 0]
 
 
 def test_held_out_rows_are_not_trained_on(nn):
-    kept, held = holdout(200, 0.25, Y, 0)
+    kept, held = holdout_split(200, 0.25, Y, 0)
     net, twin = classifier(nn), classifier(nn)
     first = net.fit(X, Y, validation=0.25, epochs=2)
     assert twin.fit(X[kept], Y[kept], validation=(X[held], Y[held]), epochs=2) == first

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from helpers import LOSSES, finite_differences, targets_for
 
-from mlp_fast.layers.activations import ACTIVATIONS
+from mlp_fast.utils import ACTIVATIONS
 
 
 def check_network(net, x, y, **weights):

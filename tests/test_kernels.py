@@ -10,9 +10,9 @@ from helpers import EAGER_THREADS, LOSSES, OPTIMIZERS, PLANS, assert_close, targ
 from scipy import sparse
 
 import mlp_fast
-from mlp_fast import native, reference
-from mlp_fast.engines import stages
-from mlp_fast.layers.activations import ACTIVATIONS
+from mlp_fast import reference
+from mlp_fast._engines import native, stages
+from mlp_fast.utils import ACTIVATIONS
 
 pytestmark = [pytest.mark.usefixtures("isa"), pytest.mark.filterwarnings("ignore::mlp_fast.FitWarning")]
 

@@ -11,12 +11,12 @@ from helpers import ROOT
 from sklearn.base import clone
 
 import mlp_fast
-from mlp_fast import archive
+from mlp_fast._storage import migrations
 from mlp_fast.tabular import TabularClassifier, TabularRegressor
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
-FOLDERS = [ROOT / "tests" / "fixtures" / f"format-{version}" for version in range(1, archive.FORMAT_VERSION + 1)]
+FOLDERS = [ROOT / "tests" / "fixtures" / f"format-{version}" for version in range(1, migrations.FORMAT_VERSION)]
 STORED = [path for folder in FOLDERS for kind in ("pickle", "safetensors") for path in sorted(folder.glob(f"*.{kind}"))]
 
 
@@ -61,7 +61,7 @@ def test_a_tabular_model_of_format_1_has_what_a_new_one_has(kind):
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
 def test_a_checkpoint_resumes_and_then_knows_its_functions(folder, tmp_path, monkeypatch):
     path = shutil.copy(folder / "search.checkpoint", tmp_path)
-    monkeypatch.delattr("mlp_fast.search.runner.run")
+    monkeypatch.delattr("mlp_fast.search._runner.run")
     assert_answers(stored_models.searched(path), folder, "search")
     with pytest.raises(ValueError, match="differs in its functions"):
         stored_models.searched(path, depth=2)
@@ -70,7 +70,7 @@ def test_a_checkpoint_resumes_and_then_knows_its_functions(folder, tmp_path, mon
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
 def test_a_checkpoint_that_names_our_classes_resumes(folder, tmp_path, monkeypatch):
     path = shutil.copy(folder / "narrowed.checkpoint", tmp_path)
-    monkeypatch.delattr("mlp_fast.search.runner.run")
+    monkeypatch.delattr("mlp_fast.search._runner.run")
     for _ in range(2):
         assert_answers(stored_models.narrowed(path), folder, "narrowed")
 

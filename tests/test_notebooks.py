@@ -12,7 +12,8 @@ from matplotlib import pyplot
 from scipy import stats
 
 import mlp_fast
-from mlp_fast import progress, search
+from mlp_fast import search
+from mlp_fast._training import progress
 
 matplotlib.use("agg")
 X, Y = blobs()
@@ -40,8 +41,8 @@ def test_a_bar_shows_the_metric_where_somebody_looks(monkeypatch, stream, kind, 
 @pytest.mark.parametrize("stream", ["None", "type('Terminal', (io.StringIO,), {'isatty': lambda _: True})()"])
 def test_a_bar_leaves_no_trace_on_the_process(stream):
     code = f"""
-        import io, multiprocessing, sys, threading, mlp_fast.progress
-        mlp_fast.progress.QUIET_SECONDS, sys.stderr = -1, {stream}
+        import io, multiprocessing, sys, threading, mlp_fast._training.progress
+        mlp_fast._training.progress.QUIET_SECONDS, sys.stderr = -1, {stream}
         mlp_fast.Network.from_sizes([1, 1]).fit([0, 1], [0, 1], epochs=4)
         multiprocessing.set_start_method("spawn")
         print(threading.active_count())

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import mlp_fast
 from mlp_fast import reference
-from mlp_fast.layers.activations import ACTIVATIONS
+from mlp_fast.utils import ACTIVATIONS
 
 KINDS = st.sampled_from(
     ["Dense"] * 8

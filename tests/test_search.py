@@ -150,7 +150,7 @@ def test_a_users_function_builds_the_network():
     ],
 )
 def test_mistakes_are_refused_before_any_training(monkeypatch, space, options, message):
-    monkeypatch.setattr("mlp_fast.search.runner.run", lambda *_: pytest.fail("a trial ran"))
+    monkeypatch.setattr("mlp_fast.search._runner.run", lambda *_: pytest.fail("a trial ran"))
     with pytest.raises((TypeError, ValueError), match=message):
         at_random(space, **options)
 

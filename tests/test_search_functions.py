@@ -59,7 +59,7 @@ def test_the_same_functions_resume_and_others_are_refused(tmp_path, program):
 
 def test_another_process_describes_a_function_alike():
     code = PRELUDE + textwrap.dedent("""
-        from mlp_fast.search.functions import describe
+        from mlp_fast.search._functions import describe
         names, rng = {"a", "b", "c"}, np.random.default_rng()
         print(describe(lambda name: (name in {"x", "y", "z"}, names, rng, network)))
     """)

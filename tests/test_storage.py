@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from safetensors.numpy import load_file, save_file
 
 import mlp_fast
-from mlp_fast import archive
+from mlp_fast._storage import archive
 
 pytestmark = pytest.mark.filterwarnings("ignore::mlp_fast.FitWarning")
 
@@ -156,7 +156,7 @@ def test_a_failed_save_leaves_the_earlier_file_whole(tmp_path, killed):
     classifier(mlp_fast).save(path)
     before = path.read_bytes()
     run_python(f"""
-        import os, resource, signal, mlp_fast as nn, mlp_fast.archive, safetensors.numpy
+        import os, resource, signal, mlp_fast as nn, mlp_fast._storage.archive, safetensors.numpy
         net = nn.Network.from_sizes([300, 300])
         if {killed}:
             os.fsync = lambda _: os._exit(0)

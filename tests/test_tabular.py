@@ -21,7 +21,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from tabular_helpers import classifier, regressor
 
 import mlp_fast
-from mlp_fast.tabular import TabularClassifier, TabularRegressor, recipe
+from mlp_fast.tabular import TabularClassifier, TabularRegressor, _recipe
 
 
 def messy(rows, seed=0):
@@ -194,14 +194,14 @@ def test_the_cores_do_not_change_the_result():
 
 
 def test_the_time_budget_ends_training(monkeypatch, rng):
-    clock, plain = [0.0], recipe.Cycles.rates
+    clock, plain = [0.0], _recipe.Cycles.rates
 
     def rates(*arguments):
         clock[0] += 1
         return plain(*arguments)
 
     monkeypatch.setattr(time, "monotonic", lambda: clock[0])
-    monkeypatch.setattr(recipe.Cycles, "rates", rates)
+    monkeypatch.setattr(_recipe.Cycles, "rates", rates)
     x = rng.normal(size=(400, 2))
     model = regressor(time_budget=20, n_jobs=1).fit(x, x[:, 0])
     assert 15 <= clock[0] <= 20

@@ -11,7 +11,7 @@ from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit, TimeSeriesS
 from tabular_helpers import classifier, coverage, regressor
 
 from mlp_fast import FitWarning
-from mlp_fast.tabular import TabularRegressor, calibration, ensemble, recipe
+from mlp_fast.tabular import TabularRegressor, _calibration, _ensemble, _recipe
 
 
 def problem(seed, rows=2600):
@@ -96,7 +96,7 @@ def test_a_table_sorted_by_a_category_learns_every_level(rng, levels):
 
 @pytest.mark.usefixtures("brief")
 def test_no_sample_follows_a_pattern_in_the_rows(rng, monkeypatch):
-    for module, name in [(calibration, "MAX_SCORES"), (ensemble, "MAX_START_VALUES"), (recipe, "SAMPLE_ROWS")]:
+    for module, name in [(_calibration, "MAX_SCORES"), (_ensemble, "MAX_START_VALUES"), (_recipe, "SAMPLE_ROWS")]:
         monkeypatch.setattr(module, name, 1000)
     y = np.arange(2000) % 2
     x = (6 * y + rng.normal(size=2000))[:, None]
@@ -154,8 +154,8 @@ def test_validation_rows_that_lack_a_class_do_not_suppress_it():
 
 
 def test_intervals_from_a_handful_of_residuals_cover_on_average(rng):
-    fits = [calibration.fit_interval(np.zeros(3), rng.normal(size=3), np.ones(3)) for _ in range(1000)]
-    reach = np.ravel([calibration.half_width(np.zeros(1), *fit, 0.9) for fit in fits])
+    fits = [_calibration.fit_interval(np.zeros(3), rng.normal(size=3), np.ones(3)) for _ in range(1000)]
+    reach = np.ravel([_calibration.half_width(np.zeros(1), *fit, 0.9) for fit in fits])
     assert np.mean(np.abs(rng.normal(size=1000)) < reach) == pytest.approx(0.9, abs=0.03)
 
 

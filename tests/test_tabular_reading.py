@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 from tabular_helpers import regressor, through_csv
 
 from mlp_fast import FitWarning
-from mlp_fast.tabular.reading.frames import Table
-from mlp_fast.tabular.reading.inference import infer
+from mlp_fast.tabular._reading.frames import Table
+from mlp_fast.tabular._reading.inference import infer
 
 pytestmark = pytest.mark.usefixtures("brief")
 

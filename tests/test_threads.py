@@ -10,7 +10,7 @@ import pytest
 from helpers import blobs, classifier, linux_only, run_python, tuned
 
 import mlp_fast
-from mlp_fast import cpus, native
+from mlp_fast._engines import cpus, native
 
 pytestmark = pytest.mark.filterwarnings("ignore::mlp_fast.FitWarning")
 several_cores = pytest.mark.skipif(mlp_fast.info()["threads"] < 2, reason="needs OpenMP and two cores")
@@ -65,15 +65,15 @@ def test_a_first_import_in_a_child_survives_the_parents_openmp():
         ("work(n_threads=2)", {"OMP_NUM_THREADS": "1"}, 0),
         ("work(n_threads=2)", {"OMP_THREAD_LIMIT": "1"}, 0),
         ("(threadpoolctl.threadpool_limits(1), work())", {}, 0),
-        ("(setattr(mlp_fast.cpus, 'quota', lambda: 1.0), work())", {}, 0),
-        ("(setattr(mlp_fast.cpus, 'cores', lambda: 1), work())", {}, 0),
-        ("(setattr(mlp_fast.cpus, 'cores', lambda: 1), work(n_threads=2))", {}, 1),
+        ("(setattr(mlp_fast._engines.cpus, 'quota', lambda: 1.0), work())", {}, 0),
+        ("(setattr(mlp_fast._engines.cpus, 'cores', lambda: 1), work())", {}, 0),
+        ("(setattr(mlp_fast._engines.cpus, 'cores', lambda: 1), work(n_threads=2))", {}, 1),
         ("mlp_fast.Network.from_sizes([16, 32, 2]).fit(np.ones((9999, 16)), np.ones((9999, 2)), batch_size=32)", {}, 0),
     ],
 )
 def test_limits_on_threads_are_honoured(call, environment, started):
     code = f"""
-        import mlp_fast.cpus, threadpoolctl
+        import mlp_fast._engines.cpus, threadpoolctl
         print(new_threads(lambda: {call}))
     """
     assert run_python(WORK + code, **environment) == str(started)
@@ -83,12 +83,13 @@ def test_limits_on_threads_are_honoured(call, environment, started):
 @several_cores
 def test_no_wish_gives_a_forked_child_a_team():
     code = """
-        import signal, mlp_fast
+        import signal
+        from mlp_fast._engines import native
         work(n_threads=2)
         if os.fork() == 0:
             signal.alarm(20)
             os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-            os._exit(mlp_fast.native.kernels("float32").thread_limit(2) + new_threads(lambda: work(n_threads=2)))
+            os._exit(native.kernels("float32").thread_limit(2) + new_threads(lambda: work(n_threads=2)))
         print(os.waitstatus_to_exitcode(os.wait()[1]))
     """
     assert run_python(WORK + code) == "1"

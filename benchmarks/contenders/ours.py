@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import mlp_fast
-from mlp_fast.layers.activations import ACTIVATIONS
+from mlp_fast.utils import ACTIVATIONS
 
 from ..cases import Case
 

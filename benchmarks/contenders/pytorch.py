@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from mlp_fast.layers.activations import ACTIVATIONS
+from mlp_fast.utils import ACTIVATIONS
 
 from ..cases import Case
 from .ours import mapped

@@ -1,7 +1,9 @@
 """Models to and from other libraries. Each function imports its library only when called."""
 
-from .onnx import to_onnx
-from .pytorch import from_pytorch, to_pytorch
-from .sklearn import from_sklearn
+from ..utils import publish
+from ._onnx import OnnxGraph, to_onnx
+from ._pytorch import from_pytorch, to_pytorch
+from ._sklearn import from_coefs, from_sklearn
 
-__all__ = ["from_pytorch", "from_sklearn", "to_onnx", "to_pytorch"]
+__all__ = ["OnnxGraph", "from_coefs", "from_pytorch", "from_sklearn", "to_onnx", "to_pytorch"]
+publish(__name__, map(globals().get, __all__))

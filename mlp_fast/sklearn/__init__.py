@@ -2,12 +2,14 @@
 
 from contextlib import suppress
 
-from .classifier import MLPClassifier
-from .regressor import MLPRegressor
+from ..utils import publish
+from ._classifier import MLPClassifier
+from ._regressor import MLPRegressor
 
 # skl2onnx finds converters by exact type, so they must be there before it looks. A mismatch of its versions raises
 # all kinds of errors, which its users will meet when they import it themselves.
 with suppress(Exception):
-    from . import onnx_converters  # noqa: F401
+    from . import _onnx_converters  # noqa: F401
 
 __all__ = ["MLPClassifier", "MLPRegressor"]
+publish(__name__, map(globals().get, __all__))

@@ -1,6 +1,8 @@
 """Estimators that take a table as it comes, and need no settings. docs/tabular.md is the guide."""
 
-from .classifier import TabularClassifier
-from .regressor import TabularRegressor
+from ..utils import publish
+from ._classifier import TabularClassifier
+from ._regressor import TabularRegressor
 
 __all__ = ["TabularClassifier", "TabularRegressor"]
+publish(__name__, map(globals().get, __all__))

@@ -1,0 +1,1 @@
+"""Checks on what users pass, and data sets made of it."""

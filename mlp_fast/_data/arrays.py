@@ -1,0 +1,161 @@
+"""The gate that all arrays pass. Errors name the argument and the place."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import Any, NoReturn, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+Array: TypeAlias = NDArray[Any]
+Rows: TypeAlias = Any  # a 2-D array, or a SciPy CSR matrix
+
+BLOCK_VALUES = 1 << 18
+
+
+def is_sparse(value: object) -> bool:
+    # Whoever holds a sparse matrix has imported SciPy, which we would rather not wait for.
+    module = None if type(value) is np.ndarray else sys.modules.get("scipy.sparse")
+    return module is not None and module.issparse(value)
+
+
+def as_numeric(name: str, value: Any) -> Array:
+    """An array of real numbers. One that already is that is not copied."""
+    if type(value) is np.ndarray and value.dtype.kind in "biuf":
+        return value
+    if is_sparse(value):
+        raise TypeError(f"{name} cannot be sparse: call .toarray() on it")
+    if isinstance(value, np.ndarray) and hasattr(value, "mask") and np.any(value.mask):
+        refuse(name, np.asarray(value), np.asarray(value.mask), "is masked; fill it or drop its row")
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{name} is not a table with rows of one length: {error}") from None
+    if array.dtype.kind == "O" and array.ndim:
+        kinds = {kind for kind in set(map(type, array.flat)) if not _is_real(kind)}
+        if kinds:
+            wrong = np.array([type(item) in kinds for item in array.flat]).reshape(array.shape)
+            refuse(name, array, wrong, "is not a number; encode text and fill gaps first")
+        return array.astype(np.float64)
+    if array.dtype.kind not in "biuf":
+        found = type(value).__name__ if array.ndim == 0 else f"values of dtype {array.dtype}"
+        raise TypeError(f"{name} must hold real numbers, not {found}")
+    return array
+
+
+def _is_real(kind: type) -> bool:
+    return hasattr(kind, "__float__") and not issubclass(
+        kind, np.flexible | np.complexfloating | np.datetime64 | np.timedelta64
+    )
+
+
+def refuse(name: str, values: Array, wrong: Array, complaint: str, first_row: int = 0) -> NoReturn:
+    """Raise for the first wrong value."""
+    place = np.unravel_index(np.argmax(wrong), wrong.shape)
+    where = ", ".join(str(index + (first_row if axis == 0 else 0)) for axis, index in enumerate(place))
+    value = values[place]
+    shown = repr(value) if isinstance(value, str) else str(value)
+    raise ValueError(f"{name}[{where}] is {shown}, which {complaint}")
+
+
+def require(name: str, values: Array, right: Array, complaint: str) -> None:
+    if not right.all():
+        refuse(name, values, ~right, complaint)
+
+
+def column_positions(name: str, present: Sequence[Any], wanted: Sequence[Any]) -> list[int]:
+    """Where a frame has each of the columns that training had."""
+    place = {column: index for index, column in enumerate(present)}
+    if missing := [column for column in wanted if column not in place]:
+        raise ValueError(f"{name} lacks columns that training had: {', '.join(map(repr, missing))}")
+    return [place[column] for column in wanted]
+
+
+def check_same_order(arguments: dict[str, Any]) -> None:
+    """Refuse pandas objects whose indexes say that their rows are in different orders."""
+    indexes = [(name, value.index) for name, value in arguments.items() if hasattr(value, "iloc")]
+    for (one, first), (other, index) in pairwise(indexes):
+        if len(first) == len(index) and not first.equals(index) and first.isin(index).all() and index.isin(first).all():
+            raise ValueError(
+                f"the indexes of {one} and {other} hold the same labels in another order. Match them by label with "
+                f"{other}.loc[{one}.index], or by position with {other}.to_numpy()"
+            )
+
+
+def as_rows(name: str, value: Any, width: int | None) -> tuple[Rows, bool]:
+    """`value` with one sample to a row, and whether it was a lone sample."""
+    rows = value if is_sparse(value) else as_numeric(name, value)
+    lone = rows.ndim == 1 and width != 1
+    if rows.ndim == 1:
+        rows = rows.reshape((1, rows.shape[0]) if lone else (rows.shape[0], 1))
+    if rows.ndim != 2:
+        raise ValueError(f"{name} must have one sample to a row, but its shape is {rows.shape}")
+    if width is not None and rows.shape[1] != width:
+        raise ValueError(f"{name} has {rows.shape[1]} columns (features), but {width} are expected")
+    return rows, lone
+
+
+def as_contiguous(values: Array, dtype: DTypeLike) -> Array:
+    """`values` in C order, copied only if need be. Overflow gives infinity."""
+    if values.dtype == dtype and values.flags.c_contiguous and values.flags.aligned:
+        return values
+    with np.errstate(over="ignore"):
+        return values.astype(dtype, order="C")
+
+
+def as_finite(name: str, values: Array, dtype: DTypeLike, first_row: int = 0) -> Array:
+    """`values` cast to `dtype`, all finite."""
+    clean = as_contiguous(values, dtype)
+    for start, stop in row_blocks(len(clean), clean.size // max(len(clean), 1)):
+        right = np.isfinite(clean[start:stop])
+        if not right.all():
+            refuse(name, values[start:stop], ~right, _not_finite(dtype), first_row + start)
+    return clean
+
+
+def _not_finite(dtype: DTypeLike) -> str:
+    return f"is not a finite {np.dtype(dtype)} (NaN, infinity or too large)"
+
+
+def row_blocks(rows: int, width: int) -> Iterator[tuple[int, int]]:
+    """Runs of rows of bounded size. Their length is a multiple of the kernels' chunk."""
+    length = 64 * max(1, BLOCK_VALUES // (64 * max(width, 1)))
+    return ((start, min(start + length, rows)) for start in range(0, rows, length))
+
+
+def as_csr(name: str, matrix: Any, dtype: DTypeLike) -> Rows:
+    """A valid, finite CSR matrix of `dtype` with sorted columns. The caller's is never changed."""
+    from scipy.sparse import csr_array
+
+    if matrix.dtype.kind not in "biuf":
+        raise TypeError(f"{name} must hold real numbers, not values of dtype {matrix.dtype}")
+    try:
+        if matrix.format in ("csr", "csc"):
+            _check_compressed(matrix)
+        else:
+            matrix = matrix.tocoo(copy=True).copy()  # the constructor checks the indices
+        rows = matrix.tocsr()
+    except ValueError as error:
+        raise ValueError(f"{name} is not a valid sparse matrix: {error}") from None
+    if rows.dtype != dtype or not rows.has_canonical_format:
+        rows = csr_array((as_contiguous(rows.data, dtype), rows.indices, rows.indptr), shape=rows.shape, copy=True)
+        rows.sum_duplicates()
+    right = np.isfinite(rows.data)
+    if not right.all():
+        entry = np.argmin(right)
+        row = np.searchsorted(rows.indptr, entry, side="right") - 1
+        raise ValueError(f"{name}[{row}, {rows.indices[entry]}] is {rows.data[entry]}, which {_not_finite(dtype)}")
+    return rows
+
+
+def _check_compressed(matrix: Any) -> None:
+    # SciPy's check_format would do, but it edits the matrix, which another thread may be reading.
+    lines, length = matrix.shape if matrix.format == "csr" else matrix.shape[::-1]
+    starts, indices = matrix.indptr, matrix.indices
+    if len(starts) != lines + 1 or starts[0] != 0 or (starts[1:] < starts[:-1]).any():
+        raise ValueError("indptr must rise from 0")
+    if starts[-1] > min(len(indices), len(matrix.data)):
+        raise ValueError("indptr points past the data")
+    if len(indices) and not 0 <= indices.min() <= indices.max() < length:
+        raise ValueError(f"indices must lie in 0..{length - 1}")

@@ -1,0 +1,74 @@
+"""Checks on single settings, and reading an object's settings back."""
+
+import inspect
+import math
+import numbers
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+T = TypeVar("T")
+
+
+def check_integer(name: str, value: Any, low: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer):
+        raise TypeError(f"{name} must be an integer, not {value!r}")
+    if value < low:
+        raise ValueError(f"{name} must be at least {low}, not {value}")
+    return int(value)
+
+
+def check_number(name: str, value: Any, low: float = 0, high: float = math.inf, *, above: bool = False) -> float:
+    """A finite number from `low` (or `above` it) and below `high`."""
+    if isinstance(value, bool) or not isinstance(value, float | numbers.Real):
+        raise TypeError(f"{name} must be a number, not {value!r}")
+    if not (math.isfinite(value) and low <= float(value) < high) or (above and value == low):
+        raise ValueError(f"{name} must be a finite number in {'(' if above else '['}{low}, {high}), not {value}")
+    return float(value)
+
+
+def check_fraction(name: str, value: Any) -> float:
+    """A number from 0 to 1, both included."""
+    return 1.0 if value == 1 else check_number(name, value, 0, 1)
+
+
+def check_time_budget(value: Any) -> float:
+    """Seconds, or infinity for None."""
+    return math.inf if value is None else check_number("time_budget", value, above=True)
+
+
+def check_choice(name: str, value: Any, options: Mapping[str, T]) -> T:
+    if not isinstance(value, str) or value not in options:
+        raise ValueError(f"unknown {name} {value!r}: choose from {', '.join(options)}")
+    return options[value]
+
+
+def check_dtype(dtype: DTypeLike) -> np.dtype[Any]:
+    if dtype is None or np.dtype(dtype) not in (np.float32, np.float64):
+        raise ValueError(f"dtype must be float32 or float64, not {dtype!r}")
+    return np.dtype(dtype)
+
+
+def check_precision(value: str | None, dtype: np.dtype[Any]) -> str | None:
+    if value not in (None, "bfloat16"):
+        raise ValueError(f"precision must be None or 'bfloat16', not {value!r}")
+    if value and dtype != np.float32:
+        raise ValueError(f"precision='bfloat16' needs dtype float32, not {dtype}")
+    return value
+
+
+def check_seed(seed: int | None) -> int:
+    """The given seed, or a fresh one."""
+    return int(np.random.default_rng().integers(2**63)) if seed is None else check_integer("seed", seed, 0)
+
+
+def arguments_of(instance: object) -> dict[str, Any]:
+    """The constructor's arguments, from the attributes of the same names."""
+    named = inspect.signature(type(instance)).parameters.values()
+    return {
+        each.name: getattr(instance, each.name)
+        for each in named
+        if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
+    }

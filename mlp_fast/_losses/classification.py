@@ -1,0 +1,115 @@
+"""Losses for classes and labels. They take raw scores."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from .._data.arrays import Array, as_contiguous, as_numeric, require
+from .._data.settings import check_number
+from .._layers.activations import sigmoid, softplus
+from .base import Loss, safe_log, weighted_mean
+
+
+@dataclass(frozen=True)
+class _Classification(Loss):
+    classifies = True
+    label_smoothing: float = 0.0
+
+    def __post_init__(self) -> None:
+        vars(self)["label_smoothing"] = check_number("label_smoothing", self.label_smoothing, 0, 1)
+
+    def _check_range(self, name: str, y: Array) -> None:
+        require(name, y, (y >= 0) & (y <= 1), "is not a probability from 0 to 1")
+
+
+@dataclass(frozen=True)
+class BinaryCrossEntropy(_Classification):
+    """A sigmoid and the negative log-likelihood for each output: one for two classes, or one for each label."""
+
+    name = "binary_cross_entropy"
+    _heads = ("sigmoids", "labels")
+
+    def evaluate(self, scores: Array, targets: Array) -> tuple[Array, Array]:
+        targets = targets + self.label_smoothing * (0.5 - targets)
+        return (softplus(scores) - targets * scores).sum(axis=1), sigmoid(scores) - targets
+
+    def predict(self, scores: Array) -> Array:
+        return (scores > 0).astype(np.int64)
+
+    def probabilities(self, scores: Array) -> Array:
+        return sigmoid(scores * np.array([-1, 1], scores.dtype) if scores.shape[1] == 1 else scores)
+
+    def best_constant(self, targets: Array, weights: Array | None, outputs: int) -> Array:
+        share = weighted_mean(targets + self.label_smoothing * (0.5 - targets), weights)
+        return safe_log(share) - safe_log(1 - share)
+
+    def row_classes(self, targets: Array, outputs: int) -> tuple[Array, int] | None:
+        return ((targets[:, 0] > 0.5).astype(np.intp), 2) if outputs == 1 else None
+
+
+@dataclass(frozen=True)
+class CrossEntropy(_Classification):
+    """Softmax and the negative log-likelihood, on class indices or on rows of probabilities."""
+
+    name = "cross_entropy"
+    _heads = ("softmax", "top class")
+
+    def evaluate(self, scores: Array, targets: Array) -> tuple[Array, Array]:
+        targets = self._shares(targets, scores.shape[1])
+        shifted = scores - scores.max(axis=1, keepdims=True)  # so that exp cannot overflow
+        gradient = np.exp(shifted)
+        total = gradient.sum(axis=1)
+        gradient /= total[:, None]
+        gradient -= targets
+        return np.log(total) - np.einsum("ij,ij->i", targets, shifted), gradient
+
+    def _shares(self, targets: Array, classes: int) -> Array:
+        if targets.shape[1] == 1:
+            targets = (targets == np.arange(classes, dtype=targets.dtype)).astype(targets.dtype)
+        if self.label_smoothing:
+            return targets * (1 - self.label_smoothing) + self.label_smoothing / classes
+        return targets
+
+    def predict(self, scores: Array) -> Array:
+        return scores.argmax(axis=1)
+
+    def probabilities(self, scores: Array) -> Array:
+        with np.errstate(over="ignore"):
+            odds = np.exp(scores - scores.max(axis=1, keepdims=True))
+        return odds / odds.sum(axis=1, keepdims=True)
+
+    def target_width(self, outputs: int) -> int:
+        if outputs < 2:
+            raise ValueError(
+                '"cross_entropy" needs an output for each class; for one output use "binary_cross_entropy"'
+            )
+        return outputs
+
+    def outputs_for(self, y: Array) -> int:
+        if (columns := super().outputs_for(y)) > 1:
+            return columns
+        # Labels such as postcodes would ask for an enormous last layer.
+        require("y", y, y < max(len(y), 1 << 16), "is not a class index: number the classes 0, 1, 2, ...")
+        return int(y.max(initial=1)) + 1
+
+    def targets(self, name: str, y: Any, outputs: int, dtype: DTypeLike) -> Array:
+        y = as_numeric(name, y)
+        if y.ndim > 1 and y.shape[1:] != (1,):
+            rows = self._checked(name, y, outputs, dtype)
+            sums = rows.sum(axis=1)
+            require(f"the sum of {name}", sums, np.abs(sums - 1) < 1e-3, "should be 1 for probabilities")
+            return rows
+        y = np.atleast_1d(y)
+        right = (y >= 0) & (y < outputs)
+        if y.dtype.kind == "f":
+            right &= y == np.floor(y)
+        require(name, y, right, f"is not a class index from 0 to {outputs - 1}")
+        return as_contiguous(y, dtype).reshape(-1, 1)
+
+    def best_constant(self, targets: Array, weights: Array | None, outputs: int) -> Array:
+        return safe_log(weighted_mean(self._shares(targets, outputs), weights))
+
+    def row_classes(self, targets: Array, outputs: int) -> tuple[Array, int]:
+        return (targets[:, 0].astype(np.intp) if targets.shape[1] == 1 else targets.argmax(axis=1)), outputs

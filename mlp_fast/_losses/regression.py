@@ -1,0 +1,151 @@
+"""Losses for values."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._data.arrays import Array, require
+from .._data.settings import check_number
+from .base import Loss, safe_log, weighted_mean
+
+
+def _quantiles(targets: Array, weights: Array | None, levels: Any) -> Array:
+    return np.quantile(targets, levels, axis=0, method="inverted_cdf", weights=weights)
+
+
+@dataclass(frozen=True)
+class MSE(Loss):
+    """Half the squared error."""
+
+    name = "mse"
+
+    def evaluate(self, scores: Array, targets: Array) -> tuple[Array, Array]:
+        error = scores - targets
+        return 0.5 * np.einsum("ij,ij->i", error, error), error
+
+    def best_constant(self, targets: Array, weights: Array | None, outputs: int) -> Array:
+        return weighted_mean(targets, weights)
+
+
+@dataclass(frozen=True)
+class Absolute(Loss):
+    """The absolute error, which aims at the median."""
+
+    name = "absolute"
+
+    def evaluate(self, scores: Array, targets: Array) -> tuple[Array, Array]:
+        error = scores - targets
+        return np.abs(error).sum(axis=1), np.sign(error)
+
+    def best_constant(self, targets: Array, weights: Array | None, outputs: int) -> Array:
+        return _quantiles(targets, weights, 0.5)
+
+
+@dataclass(frozen=True)
+class Huber(Loss):
+    """Half the squared error up to an error of `delta`, and linear beyond."""
+
+    name = "huber"
+    delta: float = 1.0
+
+    def __post_init__(self) -> None:
+        vars(self)["delta"] = check_number("delta", self.delta, above=True)
+
+    def evaluate(self, scores: Array, targets: Array) -> tuple[Array, Array]:
+        error = scores - targets
+        clipped = np.clip(error, -self.delta, self.delta)
+        return (clipped * (error - 0.5 * clipped)).sum(axis=1), clipped
+
+    def best_constant(self, targets: Array, weights: Array | None, outputs: int) -> Array:
+        return _quantiles(targets, weights, 0.5)
+
+
+@dataclass(frozen=True)
+class Quantile(Loss):
+    """The pinball loss. Each column of y has one output for each of `quantiles`, side by side."""
+
+    name = "quantile"
+    quantiles: Any = (0.5,)
+
+    def __post_init__(self) -> None:
+        levels = np.ravel(self.quantiles).tolist()
+        if not levels:
+            raise ValueError("quantiles must not be empty")
+        vars(self)["quantiles"] = tuple(check_number("a quantile", level, 0, 1, above=True) for level in levels)
+
+    def evaluate(self, scores: Array, targets: Array) -> tuple[Array, Array]:
+        error = scores.reshape(*targets.shape, len(self.quantiles)) - targets[:, :, None]
+        slope = (error > 0) - np.array(self.quantiles, scores.dtype)
+        return (error * slope).sum(axis=(1, 2)), slope.reshape(scores.shape)
+
+    def target_width(self, outputs: int) -> int:
+        if outputs % len(self.quantiles):
+            raise ValueError(f"{len(self.quantiles)} quantiles need a multiple of as many outputs, not {outputs}")
+        return outputs // len(self.quantiles)
+
+    def outputs_for(self, y: Array) -> int:
+        return super().outputs_for(y) * len(self.quantiles)
+
+    def best_constant(self, targets: Array, weights: Array | None, outputs: int) -> Array:
+        return _quantiles(targets, weights, self.quantiles).T.ravel()
+
+    def _kernel_settings(self) -> Sequence[float]:
+        return self.quantiles
+
+
+@dataclass(frozen=True)
+class Poisson(Loss):
+    """exp(score) - y score, for counts. Scores are log rates, and `predict` gives rates."""
+
+    name = "poisson"
+    _heads = (None, "rates")
+
+    def evaluate(self, scores: Array, targets: Array) -> tuple[Array, Array]:
+        rate = np.exp(scores)
+        return (rate - targets * scores).sum(axis=1), rate - targets
+
+    def predict(self, scores: Array) -> Array:
+        with np.errstate(over="ignore"):
+            rates = np.exp(scores)
+        require("the score at ", scores, np.isfinite(rates), "overflows as a rate: is x scaled as in training?")
+        return rates
+
+    def _check_range(self, name: str, y: Array) -> None:
+        require(name, y, y >= 0, "is negative, and so not a count")
+
+    def best_constant(self, targets: Array, weights: Array | None, outputs: int) -> Array:
+        return safe_log(weighted_mean(targets, weights))
+
+
+@dataclass(frozen=True)
+class Gaussian(Loss):
+    """The negative log-likelihood of a normal distribution, less its constant.
+
+    The first half of the outputs are means, which `predict` gives; the second half are log variances.
+    """
+
+    name = "gaussian"
+    _heads = (None, "means")
+
+    def evaluate(self, scores: Array, targets: Array) -> tuple[Array, Array]:
+        mean, log_variance = np.hsplit(scores, 2)
+        error = mean - targets
+        scaled = error * np.exp(-log_variance)
+        return 0.5 * (log_variance + error * scaled).sum(axis=1), np.hstack([scaled, 0.5 * (1 - error * scaled)])
+
+    def predict(self, scores: Array) -> Array:
+        return scores[:, : scores.shape[1] // 2].copy()
+
+    def target_width(self, outputs: int) -> int:
+        if outputs % 2:
+            raise ValueError(f"the Gaussian loss needs two outputs for each target, but there are {outputs}")
+        return outputs // 2
+
+    def outputs_for(self, y: Array) -> int:
+        return 2 * super().outputs_for(y)
+
+    def best_constant(self, targets: Array, weights: Array | None, outputs: int) -> Array:
+        mean = weighted_mean(targets, weights)
+        return np.concatenate([mean, safe_log(weighted_mean((targets - mean) ** 2, weights))])

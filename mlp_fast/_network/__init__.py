@@ -1,0 +1,1 @@
+"""The Network of both front doors, and how it is put together."""

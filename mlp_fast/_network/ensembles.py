@@ -1,0 +1,31 @@
+"""The file of a model that is made of networks and arrays of its own."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from .._data.arrays import Array
+from .._storage import archive, networks
+from .compiled import Network
+
+
+def save_model(
+    path: str | os.PathLike[str], description: dict[str, Any], tensors: dict[str, Array], members: Sequence[Network]
+) -> None:
+    flattened = [networks.flatten(member._contents()) for member in members]
+    for index, (_, arrays) in enumerate(flattened):
+        tensors = tensors | {f"networks.{index}.{name}": array for name, array in arrays.items()}
+    archive.write(path, description | {"networks": [described for described, _ in flattened]}, tensors)
+
+
+@contextmanager
+def open_model(
+    path: str | os.PathLike[str], kind: str
+) -> Iterator[tuple[dict[str, Any], dict[str, Array], list[Network]]]:
+    with networks.opened(path, kind) as (description, tensors):
+        members = [Network.__new__(Network) for _ in description["networks"]]
+        for index, described in enumerate(description["networks"]):
+            arrays = networks.take_all(tensors, f"networks.{index}.")
+            members[index]._restore(networks.rebuild(described, arrays, Network._layer_types))
+        yield description, tensors, members

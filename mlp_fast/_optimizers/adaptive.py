@@ -1,0 +1,76 @@
+"""Optimizers that scale each parameter's step by the size of its past gradients."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+
+from .._data.arrays import Array
+from .base import Optimizer
+
+
+def _average_into(moment: Array, value: Array, decay: float) -> None:
+    """moment = decay * moment + (1 - decay) * value, with no temporary."""
+    if decay:
+        moment *= decay / (1 - decay)
+        moment += value
+        moment *= 1 - decay
+    else:
+        moment[:] = value
+
+
+@dataclass(eq=False)
+class RMSprop(Optimizer):
+    """Divide the gradient by the root of its running mean square, which decays by `rho`."""
+
+    rho: float = 0.99
+    epsilon: float = 1e-8
+
+    n_moments = 1
+
+    def update(self, parameters: Array, gradient: Array, moments: Sequence[Array], rate: float, step: int) -> None:
+        (square,) = moments
+        _average_into(square, gradient * gradient, self.rho)
+        gradient /= np.sqrt(square) + self.epsilon
+        gradient *= rate
+        parameters -= gradient
+
+    def _kernel_settings(self) -> dict[str, Any]:
+        return super()._kernel_settings() | {"rule": "rmsprop", "beta2": self.rho, "epsilon": self.epsilon}
+
+
+@dataclass(eq=False)
+class Adam(Optimizer):
+    """Step along the gradient's running mean, divided by the root of its running mean square."""
+
+    beta1: float = 0.9
+    beta2: float = 0.999
+    epsilon: float = 1e-8
+
+    n_moments = 2
+
+    def update(self, parameters: Array, gradient: Array, moments: Sequence[Array], rate: float, step: int) -> None:
+        mean, square = moments
+        _average_into(mean, gradient, self.beta1)
+        _average_into(square, np.square(gradient, out=gradient), self.beta2)
+        # Both moments start at 0. Dividing each by 1 - beta**step takes that bias out.
+        correction = math.sqrt(1 - self.beta2**step)
+        change = np.sqrt(square, out=gradient)
+        change += self.epsilon * (1 if self.convention == "sklearn" else correction)
+        np.divide(mean, change, out=change)
+        change *= rate * correction / (1 - self.beta1**step)
+        parameters -= change
+
+    def _kernel_settings(self) -> dict[str, Any]:
+        own = {"rule": "adam", "beta1": self.beta1, "beta2": self.beta2, "epsilon": self.epsilon}
+        return super()._kernel_settings() | own
+
+
+@dataclass(eq=False)
+class AdamW(Adam):
+    """Adam with a `weight_decay` of 0.01 by default."""
+
+    _: KW_ONLY
+    weight_decay: float = 0.01

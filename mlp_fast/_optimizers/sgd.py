@@ -1,0 +1,37 @@
+"""Stochastic gradient descent."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from .._data.arrays import Array
+from .base import LearningRate, Optimizer
+
+
+@dataclass(eq=False)
+class SGD(Optimizer):
+    """Gradient descent. With `momentum`, v = momentum * v + gradient takes the gradient's place."""
+
+    learning_rate: LearningRate = 0.01
+    momentum: float = 0.0
+    nesterov: bool = False
+
+    n_moments = 1
+
+    def __post_init__(self) -> None:
+        if self.nesterov and not self.momentum:
+            raise ValueError("nesterov=True needs a momentum above 0")
+
+    def update(self, parameters: Array, gradient: Array, moments: Sequence[Array], rate: float, step: int) -> None:
+        if self.momentum:
+            (velocity,) = moments
+            if self.convention == "sklearn":
+                gradient, rate = rate * gradient, 1
+            velocity *= self.momentum
+            velocity += gradient
+            gradient = gradient + self.momentum * velocity if self.nesterov else velocity
+        parameters -= rate * gradient
+
+    def _kernel_settings(self) -> dict[str, Any]:
+        rule = "plain" if not self.momentum else "nesterov" if self.nesterov else "momentum"
+        return super()._kernel_settings() | {"rule": rule, "beta1": self.momentum}

@@ -1,0 +1,43 @@
+"""Noticing a fit that ran to its end and learned nothing."""
+
+import math
+import warnings
+
+import numpy as np
+
+from .._data.dataset import Dataset
+from .._data.sampling import sample_rows
+from .._engines.stepwise import Stepwise
+from .._errors import FitWarning
+
+GLANCE_ROWS, SAMPLE_ROWS = 128, 2048
+
+
+def _constant_loss(engine: Stepwise, dataset: Dataset, rows: int) -> tuple[float, Dataset]:
+    """The loss of the best constant on a sample of the rows, or NaN if it says nothing."""
+    rows = max(16, min(rows, 16 * rows // engine.outputs))
+    sample = dataset.part(sample_rows(dataset.size, rows))
+    y, weights = sample.y[sample.order], None if sample.weights is None else sample.weights[sample.order]
+    telling = (y != y[0]).any() and (weights is None or weights.any())
+    if not telling or (constant := engine.loss.best_constant(y, weights, engine.outputs)) is None:
+        return math.nan, sample
+    values = engine.loss.evaluate(np.tile(constant, (len(y), 1)), y)[0]
+    return float(np.mean(values if weights is None else values * weights)), sample
+
+
+def compare_with_constant(engine: Stepwise, dataset: Dataset, last_loss: float, steps: int, stacklevel: int) -> None:
+    if steps <= 2 or dataset.size < 16:
+        return
+    # A small sample is enough to clear most fits.
+    baseline = _constant_loss(engine, dataset, GLANCE_ROWS)[0]
+    if last_loss < baseline - 0.5 * abs(baseline):
+        return
+    baseline, sample = _constant_loss(engine, dataset, SAMPLE_ROWS)
+    # A handful of steps may simply not have got there yet.
+    if (loss := engine.mean_loss(sample)) > baseline + abs(baseline) * (-1e-4 if steps >= 50 else 9):
+        warnings.warn(
+            f"the fit ended with a loss of {loss:.4g}, no better than the {baseline:.4g} of predicting a constant. "
+            "Check the scaling of x and y and the learning rate, or train for longer.",
+            FitWarning,
+            stacklevel=stacklevel,
+        )

@@ -1,0 +1,81 @@
+"""The record of one fit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from .._storage.pickles import Versioned
+from .plotting import new_figure, spans_decades
+
+
+@dataclass(repr=False)
+class History(Versioned, Sequence[dict[str, float]]):
+    """One entry for each epoch, in each list that the fit was asked for.
+
+    It is also a sequence with a record for each epoch, so ``pandas.DataFrame(history)`` makes a table of it.
+    """
+
+    loss: list[float] = field(default_factory=list)
+    """The mean loss over the epoch's steps, with dropout and penalties."""
+    penalty: list[float] = field(default_factory=list)
+    """The part of `loss` that is L1 and L2 penalties."""
+    validation_loss: list[float] = field(default_factory=list)
+    metric: list[float] = field(default_factory=list)
+    """On the validation rows."""
+    learning_rate: list[float] = field(default_factory=list)
+    """At the epoch's first step."""
+    gradient_norms: dict[str, list[float]] = field(default_factory=dict)
+    """By layer: the mean over the epoch's steps, before clipping."""
+    best_epoch: int | None = None
+    """With `patience`: the index of the epoch whose weights the network was left with."""
+    stopped_early: bool = False
+
+    def __len__(self) -> int:
+        return len(self.loss)
+
+    def __getitem__(self, index: Any) -> Any:
+        epoch = range(len(self))[index]
+        if isinstance(epoch, range):
+            return [self[each] for each in epoch]
+        lists = {
+            name: getattr(self, name) for name in ("loss", "penalty", "validation_loss", "metric", "learning_rate")
+        }
+        lists |= {f"gradient_norm {name}": norms for name, norms in self.gradient_norms.items()}
+        return {name: values[epoch] for name, values in lists.items() if epoch < len(values)}
+
+    def _latest(self) -> dict[str, float]:
+        lists = {"loss": self.loss, "validation": self.validation_loss, "metric": self.metric}
+        return {name: values[-1] for name, values in lists.items() if values}
+
+    def __repr__(self) -> str:
+        parts = [f"{len(self)} epoch{'s' * (len(self) != 1)}"]
+        parts += [f"{name} {value:.4g}" for name, value in self._latest().items()]
+        parts += ["stopped early"] * self.stopped_early + [f"best_epoch {self.best_epoch}"] * (
+            self.best_epoch is not None
+        )
+        return f"History({', '.join(parts)})"
+
+    def plot(self) -> Any:
+        """A matplotlib figure with a panel for each thing recorded. Needs the `plot` extra."""
+        from matplotlib import ticker
+
+        panels = {
+            "loss": {"training": self.loss, "validation": self.validation_loss},
+            "metric": {"validation": self.metric},
+            "learning rate": {"rate": self.learning_rate if len(set(self.learning_rate)) > 1 else []},
+            "gradient norm": self.gradient_norms,
+        }
+        shown = {title: curves for title, curves in panels.items() if title == "loss" or any(curves.values())}
+        figure = new_figure(4.5 * len(shown), 3.4)
+        for axis, (title, curves) in zip(figure.subplots(1, len(shown), squeeze=False)[0], shown.items(), strict=True):
+            for label, values in curves.items():
+                if values:
+                    axis.plot(range(1, len(values) + 1), values, label=label, marker="." if len(values) < 30 else "")
+            if self.best_epoch is not None:
+                axis.axvline(self.best_epoch + 1, color="grey", linestyle=":", label="best")
+            wide = title == "loss" and spans_decades(self.loss + self.validation_loss)
+            axis.set(title=title, xlabel="epoch", yscale="log" if wide or title == "gradient norm" else "linear")
+            axis.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
+            if len(axis.lines) > 1:
+                axis.legend()
+        return figure

@@ -1,0 +1,117 @@
+"""The loop over epochs: records, stopping, and what happens when training goes wrong."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NoReturn
+
+import numpy as np
+
+from .._data.frames import InputNames
+from .._engines.stepwise import Stepwise
+from .._errors import DivergenceError
+from .._optimizers.schedules import Schedule
+from .._optimizers.state import TrainingState
+from .diagnosis import compare_with_constant
+from .history import History
+from .loaders import Loader
+from .progress import ProgressBar
+from .stopping import EarlyStopping, LastGoodWeights
+
+PROBE_ROWS = 32
+
+
+class Trainer:
+    """One call of `Network.fit`."""
+
+    def __init__(
+        self,
+        engine: Stepwise,
+        state: TrainingState,
+        loader: Loader,
+        stopping: EarlyStopping | None,
+        metric: Callable[[], float] | None,
+        gradient_norms: bool,
+        names: InputNames,
+    ) -> None:
+        self.engine, self.state, self.loader, self.stopping, self.metric = engine, state, loader, stopping, metric
+        self.measuring, self.names = gradient_norms, names
+        self.history, self.guard, self.steps = History(), LastGoodWeights(engine.packed.values), 0
+
+    def run(self, epochs: int, callbacks: Sequence[Callable[[History], object]], progress: bool, warn: bool) -> History:
+        history = self.history
+        with ProgressBar(epochs, "epoch", progress) as bar:
+            while len(history) < epochs and not history.stopped_early:
+                self.train_epoch(epochs)
+                self.validate()
+                bar.advance(history._latest())
+                votes: list[object] = [self.stopping is not None and self.stopping.should_stop(history)]
+                votes += [callback(history) for callback in callbacks]
+                history.stopped_early = any(vote is True or vote is np.True_ for vote in votes)
+        if self.stopping is not None:
+            self.stopping.restore()
+        self.examine_result()
+        if warn:
+            compare_with_constant(self.engine, self.loader.seen(), self.history.loss[-1], self.steps, stacklevel=4)
+        return history
+
+    def train_epoch(self, epochs: int) -> None:
+        total, penalty, rows, steps, rate = 0.0, 0.0, 0, 0, 0.0
+        norms = np.zeros(len(self.engine.layers)) if self.measuring else None
+        self.guard.before_epoch()
+        for dataset, batch, rates in self.loader.epoch(self.state):
+            if self.steps + steps == 0:
+                self.state.refuse_spent_rate(float(rates[0]), epochs)
+                self.engine.input_names = self.names
+            record = self.engine.train(dataset, batch, rates, self.state, norms)
+            (losses, penalties), last_rows = record.tolist(), dataset.size - batch * (len(rates) - 1)
+            if steps == 0:
+                self.guard.hear_first_loss(losses[0])
+                rate = float(rates[0])
+            total += batch * sum(losses[:-1]) + last_rows * losses[-1]
+            penalty += batch * sum(penalties[:-1]) + last_rows * penalties[-1]
+            if not math.isfinite(total + penalty):
+                self.diverge("the loss", len(self.history) + 1, self.steps + steps + len(losses) == 1)
+            rows, steps = rows + dataset.size, steps + len(rates)
+        self.steps += steps
+        self.state.epoch += 1
+        self.history.loss.append((total + penalty) / rows)
+        self.history.penalty.append(penalty / rows)
+        self.history.learning_rate.append(rate)
+        for index, layer in enumerate(self.engine.layers if norms is not None else ()):
+            if layer.parameters and norms is not None:
+                name = f"{index}: {type(layer).__name__}"
+                self.history.gradient_norms.setdefault(name, []).append(float(norms[index]) / steps)
+
+    def validate(self) -> None:
+        history = self.history
+        if self.loader.validation is not None:
+            history.validation_loss.append(self.engine.mean_loss(self.loader.validation))
+            if not math.isfinite(history.validation_loss[-1]):
+                self.diverge("the validation loss", len(history))
+        if self.metric is not None:
+            history.metric.append(self.metric())
+        assert self.state.optimizer is not None
+        if isinstance(schedule := self.state.optimizer.learning_rate, Schedule):
+            schedule.observe((history.validation_loss or history.loss)[-1], self.state.schedule_memory)
+
+    def diverge(self, what: str, epoch: int, at_first_step: bool = False) -> NoReturn:
+        self.guard.restore()
+        self.state.forget_moments(self.engine.packed.parameters)
+        cause = (
+            "It was so before any update: scale x and y, and check the initial weights."
+            if at_first_step
+            else "The learning rate is probably too high, or x or y need scaling; clip_norm may help."
+        )
+        raise DivergenceError(
+            f"training diverged in epoch {epoch}: {what} is not finite. {cause} The network has its last good weights."
+        )
+
+    def examine_result(self) -> None:
+        """No step has tried the last update, and a fit can also fail without overflowing."""
+        engine, dataset = self.engine, self.loader.latest
+        # Squared gradients overflow before the loss does, and then freeze their weights.
+        arrays = (engine.packed.values, *self.state.moments[-1:])
+        if not all(map(engine.is_finite, arrays)):
+            self.diverge("a weight or its gradient", len(self.history))
+        if not math.isfinite(engine.mean_loss(dataset.part(slice(PROBE_ROWS)))):
+            self.diverge("the loss", len(self.history))

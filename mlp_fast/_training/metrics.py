@@ -1,0 +1,32 @@
+"""The metrics that `fit` knows by name. Higher is better."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from .._data.arrays import Array
+from .._losses.base import Loss
+from .._losses.regression import Quantile
+
+
+def accuracy(predicted: Array, y: Array, weights: Array | None) -> float:
+    """The share of rows with the right class, or with all labels right."""
+    if predicted.ndim == 2:
+        right = (predicted == (y > 0.5)).all(axis=1)
+    else:
+        right = predicted == (y.argmax(axis=1) if y.shape[1] > 1 else np.ceil(y[:, 0] - 0.5))
+    return float(np.average(right, weights=weights))
+
+
+def r2(predicted: Array, y: Array, weights: Array | None) -> float:
+    """The share of variance explained, averaged over the targets. A constant target gives 1 if met, else 0."""
+    y = y.astype(np.float64)
+    error = np.average((predicted.reshape(y.shape) - y) ** 2, axis=0, weights=weights)
+    variance = np.average((y - np.average(y, axis=0, weights=weights)) ** 2, axis=0, weights=weights)
+    return float(np.mean(1 - np.divide(error, variance, out=np.sign(error), where=variance > 0)))
+
+
+def metrics_for(loss: Loss) -> dict[str, Callable[[Array, Array, Array | None], float]]:
+    if isinstance(loss, Quantile) and len(loss.quantiles) > 1:
+        return {}
+    return {"accuracy": accuracy} if loss.classifies else {"r2": r2}

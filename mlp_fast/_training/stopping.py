@@ -1,0 +1,52 @@
+"""The weights that a fit goes back to: the best after early stopping, or the last good ones after divergence."""
+
+import math
+
+import numpy as np
+
+from .._data.arrays import Array
+from .history import History
+
+
+class LastGoodWeights:
+    """Keeps the weights from the start of the last epoch that began well."""
+
+    def __init__(self, values: Array) -> None:
+        self.values, self.good, self.candidate = values, values.copy(), np.empty_like(values)
+        self.ceiling: float | None = None
+
+    def before_epoch(self) -> None:
+        if self.ceiling is not None:
+            self.candidate[:] = self.values
+
+    def hear_first_loss(self, loss: float) -> None:
+        # Weights on their way to overflow still give finite losses, but are no good.
+        if self.ceiling is None:
+            self.ceiling = 10 * abs(loss) + 1
+        elif loss <= self.ceiling:
+            self.good, self.candidate = self.candidate, self.good
+
+    def restore(self) -> None:
+        self.values[:] = self.good
+
+
+class EarlyStopping:
+    def __init__(self, values: Array, patience: int, min_delta: float) -> None:
+        self.values, self.patience, self.min_delta = values, patience, min_delta
+        self.best_values = np.empty_like(values)
+        self.best = self.mark = math.inf  # the lowest so far, and the last that counted as progress
+        self.stalled = 0
+
+    def should_stop(self, history: History) -> bool:
+        value = -history.metric[-1] if history.metric else (history.validation_loss or history.loss)[-1]
+        if value < self.best:
+            self.best, history.best_epoch = value, len(history) - 1
+            self.best_values[:] = self.values
+        self.stalled += 1
+        if value < self.mark - self.min_delta:
+            self.mark, self.stalled = value, 0
+        return self.stalled >= self.patience
+
+    def restore(self) -> None:
+        if self.best < math.inf:
+            self.values[:] = self.best_values

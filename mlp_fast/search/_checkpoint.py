@@ -1,0 +1,116 @@
+"""Finished trials and the best network in one SQLite file, which a kill at any moment leaves whole."""
+
+import hashlib
+import json
+import math
+import os
+import sqlite3
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import joblib
+import numpy as np
+
+from .. import Network
+from ..utils import upgrade_fingerprint
+from ._functions import describe, is_callable_object, name_or_repr
+from ._space import Range, Space
+from ._trial import Outcome, Task, Trial
+
+APPLICATION_ID = int.from_bytes(b"MLPs")
+
+_SCHEMA = f"""
+BEGIN;
+PRAGMA application_id = {APPLICATION_ID};
+CREATE TABLE search (id PRIMARY KEY, fingerprint, best_network);
+CREATE TABLE trials (stage, number, score, validation_loss, error, PRIMARY KEY (stage, number));
+COMMIT;
+"""
+
+
+def _described(value: Any) -> Any:
+    """With functions by name alone."""
+    if isinstance(value, Range):
+        return value.ppf(np.linspace(0.01, 0.99, 9)).tolist()
+    if isinstance(value, dict):
+        return [(str(key), _described(each)) for key, each in value.items()]
+    if isinstance(value, list | tuple | np.ndarray):
+        return [_described(each) for each in value]
+    return name_or_repr(value)
+
+
+Fingerprint: TypeAlias = Callable[[Callable[[str], str]], dict[str, str]]
+
+
+def fingerprint(task: Task, space: Space, strategy: dict[str, Any]) -> Fingerprint:
+    """What tells one search from another, given a way to respell its text as an earlier format did."""
+    recipe = task.recipe
+    given: list[Any] = [*task.training, *task.validation]
+    arrays = [(each.data, each.indices, each.indptr, each.shape) if hasattr(each, "indptr") else each for each in given]
+    choices = [strategy, recipe.build, recipe.loss, np.dtype(recipe.dtype), recipe.seed, task.score, task.class_weight]
+    listed = [each for values in space.values() if isinstance(values, list) for each in values if callable(each)]
+    functions = [recipe.build, recipe.loss, None if is_callable_object(task.score) else task.score, listed]
+    data, code = joblib.hash(arrays, "sha1", coerce_mmap=True), json.dumps(describe(functions))
+    return lambda respell: {
+        "settings": respell(json.dumps(_described(choices))),
+        "space": respell(json.dumps(_described(space))),
+        "data": data,
+        "functions": hashlib.sha256(respell(code).encode()).hexdigest(),
+    }
+
+
+def mismatch(path: str | os.PathLike[str], reason: object) -> ValueError:
+    return ValueError(f"{path} is not a checkpoint of this search: {reason}. Choose another path.")
+
+
+class Checkpoint:
+    def __init__(self, path: str | os.PathLike[str], search: Fingerprint) -> None:
+        try:
+            self.file = sqlite3.connect(Path(path).absolute())
+        except sqlite3.Error as error:
+            raise OSError(f"cannot open the checkpoint {path}: {error}") from None
+        try:
+            self._claim(Path(path), search)
+        except (sqlite3.Error, ValueError) as error:
+            self.file.close()
+            raise mismatch(path, error) from None
+
+    def _claim(self, path: Path, search: Fingerprint) -> None:
+        expected = search(str)
+        used = self.file.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]  # undoes a torn write
+        if path.stat().st_size == 0:
+            self.file.executescript(_SCHEMA)
+        elif not used or self.file.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
+            raise ValueError("it is some other file")
+        with self.file:
+            self.file.execute("INSERT OR IGNORE INTO search VALUES (0, ?, NULL)", [json.dumps(expected)])
+        found = json.loads(self.file.execute("SELECT fingerprint FROM search").fetchone()[0])
+        found = upgrade_fingerprint(found, search)
+        if differing := [name for name in expected if found.get(name) != expected[name]]:
+            raise ValueError(f"it differs in its {' and '.join(differing)}")
+        with self.file:
+            self.file.execute("UPDATE search SET fingerprint = ?1 WHERE fingerprint != ?1", [json.dumps(found)])
+
+    def outcomes(self) -> dict[tuple[str, int], Outcome]:
+        return {
+            (stage, number): Outcome(score, loss) if error is None else Outcome(math.nan, math.nan, error)
+            for stage, number, score, loss, error in self.file.execute("SELECT * FROM trials")
+        }
+
+    def add(self, trial: Trial, outcome: Outcome, best: Network | None) -> None:
+        """Record a trial, and its network if that is the best so far."""
+        with self.file:
+            self.file.execute("INSERT INTO trials VALUES (?, ?, ?, ?, ?)", [trial.stage, trial.number, *outcome])
+            if best is not None:
+                with tempfile.TemporaryDirectory() as folder:
+                    best.save(path := Path(folder, "best"))
+                    self.file.execute("UPDATE search SET best_network = ?", [path.read_bytes()])
+
+    def best_network(self, like: Network) -> Network:
+        """`like` supplies the user's own classes."""
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "best")
+            path.write_bytes(self.file.execute("SELECT best_network FROM search").fetchone()[0])
+            return type(like).load(path, custom=map(type, (*like.layers, like.loss)))

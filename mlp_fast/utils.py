@@ -1,0 +1,74 @@
+"""Tools for estimators and searches that are built on `Network`, as those of this package are."""
+
+from ._data.arrays import (
+    Array,
+    as_contiguous,
+    as_csr,
+    as_finite,
+    as_numeric,
+    as_rows,
+    check_same_order,
+    column_positions,
+    is_sparse,
+    require,
+    row_blocks,
+)
+from ._data.dataset import Batch, as_weights, holdout_split
+from ._data.frames import InputNames
+from ._data.sampling import ranks_within, sample_rows
+from ._data.settings import check_choice, check_fraction, check_integer, check_number, check_seed, check_time_budget
+from ._engines.native import worker_count
+from ._layers.activations import ACTIVATIONS
+from ._losses import LOSSES, as_loss
+from ._namespaces import publish
+from ._network.assembly import check_activation
+from ._network.ensembles import open_model, save_model
+from ._optimizers import OPTIMIZERS
+from ._storage.migrations import upgrade_fingerprint
+from ._storage.pickles import Versioned, pickle_state, unpickle_state
+from ._training.metrics import metrics_for
+from ._training.plotting import new_figure, spans_decades
+from ._training.progress import ProgressBar
+
+__all__ = [
+    "ACTIVATIONS",
+    "LOSSES",
+    "OPTIMIZERS",
+    "Array",
+    "Batch",
+    "InputNames",
+    "ProgressBar",
+    "Versioned",
+    "as_contiguous",
+    "as_csr",
+    "as_finite",
+    "as_loss",
+    "as_numeric",
+    "as_rows",
+    "as_weights",
+    "check_activation",
+    "check_choice",
+    "check_fraction",
+    "check_integer",
+    "check_number",
+    "check_same_order",
+    "check_seed",
+    "check_time_budget",
+    "column_positions",
+    "holdout_split",
+    "is_sparse",
+    "metrics_for",
+    "new_figure",
+    "open_model",
+    "pickle_state",
+    "publish",
+    "ranks_within",
+    "require",
+    "row_blocks",
+    "sample_rows",
+    "save_model",
+    "spans_decades",
+    "unpickle_state",
+    "upgrade_fingerprint",
+    "worker_count",
+]

@@ -12,12 +12,12 @@ endif()
 # The compiled modules form a top-level package of their own, so that they are found even where
 # the checkout's mlp_fast/ shadows the installed one.
 set(PACKAGE _mlp_fast)
-file(GLOB CYTHON_SOURCES CONFIGURE_DEPENDS src/*.pyx src/*.pxi)
+file(GLOB_RECURSE CYTHON_SOURCES CONFIGURE_DEPENDS src/*.pyx src/*.pxi src/*.pxd)
 
 foreach(source cpu kernels)
   add_custom_command(
     OUTPUT ${source}.c
-    COMMAND Python::Interpreter -m cython -3 --module-name ${PACKAGE}.${source}
+    COMMAND Python::Interpreter -m cython -3 --module-name ${PACKAGE}.${source} -I ${PROJECT_SOURCE_DIR}/src
             -X boundscheck=False,wraparound=False,cdivision=True,auto_pickle=False,binding=False
             ${PROJECT_SOURCE_DIR}/src/${source}.pyx -o ${source}.c
     DEPENDS ${CYTHON_SOURCES})

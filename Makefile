@@ -22,7 +22,8 @@ test: .venv/built .venv/test
 lint: .venv/built .venv/test .venv/lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	PATH="$(CURDIR)/$(BIN):$$PATH" cython-lint src/*.pyx src/*.pxi
+	PATH="$(CURDIR)/$(BIN):$$PATH" cython-lint $(shell find src -name '*.p??')
+	$(BIN)/python tools/kernel_imports.py
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 

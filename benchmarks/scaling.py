@@ -35,7 +35,7 @@ def fit_seconds(case: Case, data: tuple[Any, Any], threads: int) -> tuple[float,
     """For ten epochs, and of that outside the kernels' epochs."""
     net = ours.network(mlp_fast, case)
     net.n_threads = threads
-    net._engine.model = model = TimedModel(net._engine.model)
+    net._engine.whole.program = model = TimedModel(net._engine.whole.program)
     start = time.perf_counter()
     net.fit(*data, epochs=10, batch_size=case.batch, progress=False)
     seconds = time.perf_counter() - start
@@ -44,10 +44,10 @@ def fit_seconds(case: Case, data: tuple[Any, Any], threads: int) -> tuple[float,
 
 def threads_started(case: Case) -> int:
     net, (x, y) = ours.network(mlp_fast, case), case.data()
-    mlp_fast._engines.native.kernels(case.dtype).retune(adaptive=False, crowd=True)
+    mlp_fast._engines.native.kernels(case.dtype).retune(adaptive=False, oversubscribe=True)
     net.n_threads, before = MANY, len(os.listdir("/proc/self/task"))
     net._engine.is_finite = lambda values: True  # the checks have teams of their own
-    net._engine.mean_loss = lambda examples: 0.0
+    net._engine.mean_loss = lambda dataset: 0.0
     net.fit(x[: case.batch], y[: case.batch], epochs=1, batch_size=case.batch, warn=False)
     return len(os.listdir("/proc/self/task")) - before + 1
 

@@ -1,16 +1,18 @@
 """The same API in plain NumPy: the specification of the kernels, and their baseline.
 
-To learn backpropagation from it, read `Dense` in layers/dense.py, a loss in losses.py, and then
-`backpropagate` and `train` in engines/stepwise.py. docs/mathematics.md derives what they compute.
+To learn backpropagation from it, read `Dense` in _layers/dense.py, a loss in _losses/, and then
+`backpropagate` and `train` in _engines/eager.py. docs/mathematics.md derives what they compute.
 """
 
 from ._errors import DivergenceError, FitWarning
 from ._layers.activations import ELU, GELU, SELU, LeakyReLU, Mish, ReLU, Sigmoid, SiLU, Sine, Softplus, Tanh
 from ._layers.base import Layer
+from ._layers.batch_norm import BatchNorm
+from ._layers.built_in import LAYERS
 from ._layers.dense import Dense
 from ._layers.dropout import Dropout
-from ._layers.normalization import BatchNorm, LayerNorm
-from ._layers.piecewise import PiecewiseLinear
+from ._layers.layer_norm import LayerNorm
+from ._layers.piecewise_linear import PiecewiseLinear
 from ._losses.base import Loss
 from ._losses.classification import BinaryCrossEntropy, CrossEntropy
 from ._losses.regression import MSE, Absolute, Gaussian, Huber, Poisson, Quantile
@@ -74,5 +76,5 @@ __all__ = [
     "StepDecay",
     "Tanh",
 ]
-publish(__name__, [Network, *Network._layer_types.values()])
+publish(__name__, [Network, *LAYERS.values()])
 publish("mlp_fast", map(globals().get, __all__))  # the rest is the same in both

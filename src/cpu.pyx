@@ -1,6 +1,6 @@
 """What this CPU and this build can do. Compiled without flags, so it loads anywhere."""
 
-cdef extern from "platform.h":
+cdef extern from "platform/platform.h":
     const char* MLP_FAST_VERSION
     bint HAS_AVX2, HAS_AVX512, HAS_BFLOAT16, HAS_NEON, HAS_OPENMP
 

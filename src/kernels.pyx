@@ -1,42 +1,60 @@
-"""The compiled engine, built once per instruction set and dtype.
+"""The compiled engine, built once per instruction set and dtype. docs/architecture.md is the map.
 
-The parts are included, not imported, so that the C compiler sees one unit and can inline across
-them. Each part uses only those above it. `cdef inline` always inlines.
+The parts are included, so that the C compiler sees one unit and can inline across them. Each opens with what it
+uses: from a .pxd file by cimport, and from a part above it by a comment. `cdef inline` always inlines.
 """
 
-include "vector.pxi"
-include "tuning.pxi"
-include "team.pxi"
+cimport numpy as cnp
 
-include "transpose.pxi"
-include "tile.pxi"
-include "packing.pxi"
-include "matmul.pxi"
-include "dots.pxi"
-include "skipping.pxi"
-include "elementary.pxi"
+cnp.import_array()
 
-include "stages.pxi"
-include "inputs.pxi"
-include "activations.pxi"
-include "dropout.pxi"
-include "dense.pxi"
-include "sparse.pxi"
-include "layer_norm.pxi"
-include "batch_norm.pxi"
-include "piecewise.pxi"
-include "losses.pxi"
-include "heads.pxi"
-include "passes.pxi"
+include "platform/tuning.pxi"
+include "platform/team.pxi"
 
-include "updates.pxi"
-include "pieces.pxi"
-include "predict.pxi"
-include "plan.pxi"
-include "rounds.pxi"
-include "step.pxi"
-include "peak.pxi"
-include "pace.pxi"
-include "model.pxi"
-include "elementwise.pxi"
-include "shuffle.pxi"
+include "simd/transpose.pxi"
+include "simd/elementary.pxi"
+
+include "gemm/tile.pxi"
+include "gemm/packing.pxi"
+include "gemm/matmul.pxi"
+include "gemm/dots.pxi"
+include "gemm/skipping.pxi"
+include "gemm/peak.pxi"
+
+include "program/dataset.pxi"
+include "program/moves.pxi"
+include "program/binding.pxi"
+include "program/planner.pxi"
+
+include "ops/shared.pxi"
+include "ops/activation.pxi"
+include "ops/batch_norm.pxi"
+include "ops/dense.pxi"
+include "ops/dropout.pxi"
+include "ops/layer_norm.pxi"
+include "ops/piecewise_linear.pxi"
+include "ops/sparse_dense.pxi"
+
+include "losses/losses.pxi"
+include "losses/heads.pxi"
+
+include "optimizers/update.pxi"
+
+include "runtime/passes.pxi"
+include "runtime/predict.pxi"
+include "runtime/division.pxi"
+include "runtime/blocks.pxi"
+include "runtime/training.pxi"
+include "runtime/gradients.pxi"
+include "runtime/step.pxi"
+include "runtime/scratch.pxi"
+include "runtime/thread_tuner.pxi"
+include "runtime/reports.pxi"
+include "runtime/runner.pxi"
+
+include "bindings/datasets.pxi"
+include "bindings/program.pxi"
+include "bindings/updates.pxi"
+include "bindings/elementwise.pxi"
+include "bindings/batch_statistics.pxi"
+include "bindings/shuffle.pxi"

@@ -17,7 +17,7 @@ BOTH = (mlp_fast, reference)
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 # Settings that send small arrays down every path of the kernels.
-EAGER_THREADS = {"thread_work": 1, "adaptive": False, "crowd": True}
+EAGER_THREADS = {"thread_work": 1, "adaptive": False, "oversubscribe": True}
 SMALL_BLOCKS = {
     "depth_block": 24,
     "height_bytes": 512,
@@ -26,17 +26,17 @@ SMALL_BLOCKS = {
     "skip_rows": 1,
     "skip_reuse": 0,
     "gather_weights": 0,
-    "round_rows": 96,
-    "rows_bytes": 4096,
-    "piece_size": 40,
+    "micro_batch_rows": 96,
+    "band_bytes": 4096,
+    "block_parameters": 40,
     "slice_work": 20_000,
 }
 PLANS = {
     "default": {},
-    "shared": EAGER_THREADS | {"slab_parameters": 0, "shared_work": 0, "switch_parameters": 0},
-    "switching": EAGER_THREADS | {"slab_parameters": 0},
-    "small-blocks": EAGER_THREADS | SMALL_BLOCKS | {"slab_parameters": 0},
-    "slabs": EAGER_THREADS | SMALL_BLOCKS | {"slab_work": 1},
+    "shared": EAGER_THREADS | {"shard_parameters": 0, "shared_work": 0, "switch_parameters": 0},
+    "switching": EAGER_THREADS | {"shard_parameters": 0},
+    "small-blocks": EAGER_THREADS | SMALL_BLOCKS | {"shard_parameters": 0},
+    "shards": EAGER_THREADS | SMALL_BLOCKS | {"shard_work": 1},
 }
 
 LOSSES = {

@@ -68,7 +68,13 @@ def test_built_in_layers_around_it_stay_compiled(monkeypatch):
         monkeypatch.setattr(getattr(mlp_fast.reference, name), "_forward", None)
     net = gated(mlp_fast)
     assert np.isfinite(net.fit(X, Y, epochs=1).loss).all()
-    assert [line.split()[-1] for line in repr(net).splitlines()[1:]] == ["compiled"] * 2 + ["NumPy"] + ["compiled"] * 2
+    assert [line.split()[-1] for line in repr(net).splitlines()[1:]] == ["fused"] * 2 + ["Python"] + ["fused"] * 2
+    runs = net.plan(X, Y).runs
+    assert [(run.positions, bool(run.calls)) for run in runs] == [
+        (range(2), True),
+        (range(2, 3), False),
+        (range(3, 5), True),
+    ]
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])

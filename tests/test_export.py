@@ -36,7 +36,7 @@ def run(model, x):
 
 def trained(nn, name, dtype, *last):
     kind = getattr(nn, ACTIVATIONS[name].__name__)
-    activation = kind(0.3) if kind._fixed else kind()
+    activation = kind(0.3) if kind._op.settings else kind()
     layers = [
         nn.Dense(5, 9),
         nn.BatchNorm(9),

@@ -11,7 +11,7 @@ from scipy import sparse
 
 import mlp_fast
 from mlp_fast import reference
-from mlp_fast._engines import native, stages
+from mlp_fast._engines import native
 from mlp_fast.utils import ACTIVATIONS
 
 pytestmark = [pytest.mark.usefixtures("isa"), pytest.mark.filterwarnings("ignore::mlp_fast.FitWarning")]
@@ -44,9 +44,9 @@ def with_margins(size, dtype):
     return whole, whole[32:-32]
 
 
-def poison(model):
+def poison(program):
     """Scratch memory may hold anything between calls."""
-    for scratch in model.spare:
+    for scratch in program.spare:
         scratch.block[:] = np.nan
 
 
@@ -66,16 +66,16 @@ def test_the_three_products_are_exact_on_small_integers(dtype, rng):
         )
         size = weight.size + outputs
         parameters = fenced(np.concatenate([weight.ravel(), bias, np.full(16, np.nan)]).astype(dtype), True)
-        described = stages.describe([reference.Dense(inputs, outputs)], [inputs, outputs], [0])[0]
-        model = native.kernels(dtype).Model(described, parameters, size)
-        model.threads = 1 + number % 3
-        examples = (fenced(x.astype(dtype), number % 2), fenced(dy.astype(dtype), number % 2), None, None)
+        ops = reference.Network([reference.Dense(inputs, outputs)]).program.ops
+        program = native.kernels(dtype).Program(ops, parameters, 0, size)
+        program.threads = 1 + number % 3
+        dataset = (fenced(x.astype(dtype), number % 2), fenced(dy.astype(dtype), number % 2), None, None)
         (gradient_margins, gradient), (dx_margins, dx) = with_margins(size, dtype), with_margins(x.size, dtype)
         for _ in range(2):
-            poison(model)
-            model.gradient(examples, stages.given_gradient(outputs, dtype), [True], gradient, dx, None)
-        poison(model)
-        np.testing.assert_array_equal(model.predict(examples[0]), x @ weight.T + bias)
+            poison(program)
+            program.gradient(dataset, None, b"\1", gradient, dx, None)
+        poison(program)
+        np.testing.assert_array_equal(program.predict(dataset[0]), x @ weight.T + bias)
         np.testing.assert_array_equal(dx.reshape(x.shape), dy @ weight)
         np.testing.assert_array_equal(gradient, np.concatenate([(dy.T @ x).ravel(), dy.sum(axis=0)]))
         for margins in (gradient_margins, dx_margins):
@@ -99,7 +99,7 @@ def test_products_that_skip_zeros_are_exact_on_small_integers(dtype, rng, shift)
         x = rng.integers(-1, 2, (1 << rows.bit_length() - 1, first)).astype(dtype)  # so that a mean is exact
         y = nets[1].forward(x) + rng.integers(-1, 2, (len(x), 2))
         nets[0].loss_and_gradient(x, y)
-        poison(nets[0]._engine.model)
+        poison(nets[0]._engine.whole.program)
         np.testing.assert_array_equal(*(net.loss_and_gradient(x, y)[1] for net in nets))
         x = rng.integers(-1, 2, (rows, first)).astype(dtype)
         np.testing.assert_array_equal(*(net.forward(x) for net in nets))
@@ -168,7 +168,7 @@ def test_passes_match_the_reference(dtype, rng, rows):
         lambda net: net.input_gradient(x, y),
         lambda net: np.hstack(net.activations(x)),
     ):
-        poison(fast._engine.model)
+        poison(fast._engine.whole.program)
         assert_close(call(fast), call(plain), dtype)
 
 
@@ -249,10 +249,10 @@ def test_inputs_with_many_zeros_are_exact_on_small_integers(dtype, rng, rows):
         nets[0].forward(x)
 
 
-@pytest.mark.parametrize("slab_parameters", [0, 50_000])
+@pytest.mark.parametrize("shard_parameters", [0, 50_000])
 @pytest.mark.parametrize("clip_norm", [None, 0.5])
 @pytest.mark.parametrize("batch", [60, 128, 200, 256, 410, 550, 1500])
-def test_teams_that_divide_a_batch_in_other_ways_give_the_same_bits(dtype, rng, batch, clip_norm, slab_parameters):
+def test_teams_that_divide_a_batch_in_other_ways_give_the_same_bits(dtype, rng, batch, clip_norm, shard_parameters):
     x, y, weights = rng.normal(size=(1700, 30)), rng.integers(40, size=1700), rng.random(1700)
 
     def train(nn, threads):
@@ -262,7 +262,7 @@ def test_teams_that_divide_a_batch_in_other_ways_give_the_same_bits(dtype, rng, 
         gradient = net.loss_and_gradient(x[:batch], y[:batch])[1]
         return np.concatenate([net.get_parameters(), history.loss, gradient, net.predict_proba(x[:50]).ravel()])
 
-    with tuned(dtype, **EAGER_THREADS, shared_work=1, slab_parameters=slab_parameters):
+    with tuned(dtype, **EAGER_THREADS, shared_work=1, shard_parameters=shard_parameters):
         serial = train(mlp_fast, 1)
         for threads in (2, 3, 4, 16):
             np.testing.assert_array_equal(train(mlp_fast, threads), serial)

@@ -170,28 +170,28 @@ def test_a_containers_quota_is_read(tmp_path, files, expected):
 
 
 def test_the_team_settles_on_its_fastest_size_and_follows_a_change():
-    pace, now = native.kernels("float32").Pace(), 0
+    tuner, now = native.kernels("float32").ThreadTuner(), 0
     for best in (2, 16, 1, 8):
         sizes = []
         for _ in range(3000):
-            sizes.append(pace.team(16))
+            sizes.append(tuner.team(16))
             start, now = now, now + 10**6 * (1 + abs(sizes[-1].bit_length() - best.bit_length()))
-            pace.note(16, 1000, start, now)
+            tuner.record(16, 1000, start, now)
         assert sizes[1500:].count(best) > 0.95 * 1500
 
 
 def test_a_team_that_beats_the_limit_of_half_is_left_alone():
-    pace = native.kernels("float32").Pace()
+    tuner = native.kernels("float32").ThreadTuner()
     for now in range(10**6, 10**9, 10**6):
-        pace.note(16, 1e12, now - 10**6, now)
-        assert pace.team(16) == 16
+        tuner.record(16, 1e12, now - 10**6, now)
+        assert tuner.team(16) == 16
 
 
 @pytest.mark.parametrize("batch", [100, 300, 3000])
 def test_changes_of_team_within_a_fit_leave_no_trace(rng, batch):
     x, y = rng.normal(size=(30_000, 60)), rng.normal(size=(30_000, 3))
     nets = [mlp_fast.Network.from_sizes([60, 300, 200, 3], seed=0, n_threads=threads) for threads in (1, 8)]
-    with tuned(np.float32, crowd=True):  # eight threads are seldom the fastest
+    with tuned(np.float32, oversubscribe=True):  # eight threads are seldom the fastest
         losses = [net.fit(x, y, epochs=2, batch_size=batch).loss for net in nets]
     assert losses[0] == losses[1]
     np.testing.assert_array_equal(*(net.get_parameters() for net in nets))

@@ -7,7 +7,7 @@ cd "$(dirname "$0")/.."
 export PATH="$PWD/.venv/bin:$PATH"
 declare -A debian_name=([aarch64]=arm64 [x86_64]=amd64) cpu=([aarch64]=cortex-a72 [x86_64]=Nehalem)
 # `make test` runs the portable kernels under every plan; here it only matters that they need no AVX.
-declare -A tests=([aarch64]=neon [x86_64]="portable and not (shared or switching or blocks or slabs or teams)")
+declare -A tests=([aarch64]=neon [x86_64]="portable and not (shared or switching or blocks or shards or teams)")
 
 for machine in aarch64 x86_64; do
     folder=$PWD/build/$machine

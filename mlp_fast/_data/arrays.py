@@ -3,12 +3,27 @@
 import sys
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, NoReturn, Protocol, TypeAlias
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+
+class SparseMatrix(Protocol):
+    """SciPy's, in any format."""
+
+    def tocsr(self) -> Any: ...
+
+
+class Frame(Protocol):
+    """A pandas, Polars or Arrow table."""
+
+    @property
+    def columns(self) -> Any: ...
+
 
 Array: TypeAlias = NDArray[Any]
+Inputs: TypeAlias = ArrayLike | SparseMatrix | Frame
 Rows: TypeAlias = Any  # a 2-D array, or a SciPy CSR matrix
 
 BLOCK_VALUES = 1 << 18

@@ -1,15 +1,17 @@
 """Checked inputs, targets and weights, and the ways to go through them."""
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._errors import FitWarning
 from .._losses.base import Loss
 from .arrays import (
     Array,
+    Inputs,
     Rows,
     as_contiguous,
     as_csr,
@@ -23,7 +25,9 @@ from .arrays import (
 from .sampling import ranks_within, sample_rows
 from .settings import check_choice, check_number
 
-ClassWeight: TypeAlias = str | Mapping[int, float] | Sequence[float] | Array
+ClassWeight: TypeAlias = Literal["balanced"] | Mapping[int, float] | Sequence[float] | Array
+BatchLike: TypeAlias = tuple[Inputs, ArrayLike] | tuple[Inputs, ArrayLike, ArrayLike | None]
+Batches: TypeAlias = Iterable[BatchLike] | Callable[[], Iterable[BatchLike]]
 
 COPY_BYTES = 1 << 28  # larger data in another dtype or order is converted a block at a time
 BLOCK_BYTES = 1 << 23

@@ -4,12 +4,13 @@ import inspect
 import math
 import numbers
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 T = TypeVar("T")
+Precision: TypeAlias = Literal["bfloat16"] | None
 
 
 def check_integer(name: str, value: Any, low: int = 1) -> int:
@@ -51,7 +52,7 @@ def check_dtype(dtype: DTypeLike) -> np.dtype[Any]:
     return np.dtype(dtype)
 
 
-def check_precision(value: str | None, dtype: np.dtype[Any]) -> str | None:
+def check_precision(value: Precision, dtype: np.dtype[Any]) -> Precision:
     if value not in (None, "bfloat16"):
         raise ValueError(f"precision must be None or 'bfloat16', not {value!r}")
     if value and dtype != np.float32:

@@ -1,1 +1,1 @@
-"""The ways to run a network, from layer by layer in NumPy to whole epochs in one native call."""
+"""The two ways to run a program: driven from Python, or in native calls of up to a whole epoch."""

@@ -1,40 +1,51 @@
 """The interface of a compiled kernel module, for type checkers. src/ has the docstrings."""
 
 from collections.abc import Callable, Sequence
+from enum import IntEnum
 from typing import Any
 
 from numpy.random import BitGenerator
 
 from .._data.arrays import Array
+from .._program.ops import Op
 
 class SparseRows:
     def __init__(self, values: Array, columns: Array, starts: Array, width: int) -> None: ...
 
-class Model:
+class BoundLoss:
+    def __init__(self, name: str, settings: Array) -> None: ...
+
+class Tape:
+    def backward(self, dy: Array) -> Array | None: ...
+
+class NativeProgram:
     threads: int
     bfloat16: bool
-    def __init__(
-        self, stages: list[dict[str, Any]], parameters: Array, size: int, sparse: bool = ..., input_major: bool = ...
-    ) -> None: ...
+    log: list[dict[str, Any]] | None
+    def __init__(self, ops: Sequence[Op], parameters: Array, start: int, stop: int) -> None: ...
+    def with_parameters(self, parameters: Array) -> NativeProgram: ...
     def predict(self, x: object, head: int = ..., checked: bool = ..., step: int | None = ...) -> Array | Any: ...
-    def stage_outputs(self, x: object) -> list[Array] | None: ...
-    def loss_sums(self, dataset: tuple[Any, ...], loss: tuple[Any, ...]) -> Array: ...
+    def every_output(self, x: object, checked: bool = ...) -> list[Array] | None: ...
+    def loss_sums(self, dataset: tuple[object, ...], loss: BoundLoss) -> Array: ...
     def gradient(
         self,
-        dataset: tuple[Any, ...],
-        loss: tuple[Any, ...],
-        learns: Sequence[bool],
+        dataset: tuple[object, ...],
+        loss: BoundLoss | None,
+        learns: bytes,
         gradient: Array,
-        input_gradient: Array | None,
+        dx: Array | None,
         step: int | None,
     ) -> float: ...
+    def record(
+        self, x: Array, learns: bytes, gradient: Array, wants_dx: bool, step: int | None
+    ) -> tuple[Array, Tape | None]: ...
     def train(
         self,
-        dataset: tuple[Any, ...],
-        loss: tuple[Any, ...],
+        dataset: tuple[object, ...],
+        loss: BoundLoss,
         batch: int,
-        learns: Sequence[bool],
-        rule: dict[str, Any],
+        learns: bytes,
+        optimizer: dict[str, Any],
         moments: tuple[Array, ...],
         rates: Array,
         step: int,
@@ -44,8 +55,9 @@ class Model:
     ) -> None: ...
 
 class Kernels:
-    HEADS: tuple[str, ...]
-    Model: type[Model]
+    Head: type[IntEnum]
+    Program: type[NativeProgram]
+    BoundLoss: type[BoundLoss]
     SparseRows: type[SparseRows]
     def activate_array(
         self, name: str, setting: float, x: Array, values: Array, slopes: Array | None, threads: int
@@ -79,4 +91,4 @@ class Kernels:
     def set_cpu_budget(self, function: Callable[[], tuple[int, int]]) -> None: ...
     def thread_limit(self, requested: int) -> int: ...
     def retune(self, **changes: int) -> dict[str, int]: ...
-    def peak_flops(self, threads: int, rounds: int = ..., bfloat16: bool = ...) -> float: ...
+    def peak_flops(self, threads: int, repeats: int = ..., bfloat16: bool = ...) -> float: ...

@@ -65,6 +65,11 @@ def kernels(dtype: DTypeLike) -> "Kernels":
     return module
 
 
+@cache
+def head_code(name: str) -> int:
+    return int(kernels(np.float32).Head[name.upper()])
+
+
 def worker_count(n_jobs: int | None) -> int:
     """`n_jobs` as joblib reads it, but within every limit on threads."""
     jobs = n_jobs or 1

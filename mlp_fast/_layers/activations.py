@@ -1,14 +1,16 @@
 """Activations: functions applied to each value alone."""
 
 import math
-from typing import ClassVar
 
 import numpy as np
 
 from .._data.arrays import Array
 from .._data.settings import check_number
-from .base import BuiltIn
+from .._program.ops import Graph, Op, OpType
+from .built_in import BuiltIn
 from .initializers import INITIALIZERS, Initializer
+
+SELU_ALPHA, SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 
 
 def sigmoid(x: Array) -> Array:
@@ -20,16 +22,55 @@ def softplus(x: Array) -> Array:
     return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
 
 
-class Activation(BuiltIn):
-    """A subclass gives the function's `value` at x, and its `slope` from x and that value."""
+# ONNX Runtime has no float64 kernels for Elu, Selu, Softplus, LeakyRelu or Erf, so those are spelled out.
 
-    name: ClassVar[str]
+
+def _onnx_elu(g: Graph, x: str, alpha: float) -> str:
+    return g("Add", g("Relu", x), g("Mul", g("Sub", g("Exp", g("Min", x, 0.0)), 1.0), alpha))
+
+
+def _onnx_softplus(g: Graph, op: Op, x: str) -> str:
+    return g("Add", g("Relu", x), g("Log", g("Add", g("Exp", g("Neg", g("Abs", x))), 1.0)))
+
+
+def _onnx_gelu(g: Graph, op: Op, x: str) -> str:
+    erf = g.cast(g("Erf", g.cast(g("Div", x, math.sqrt(2)), np.float32)), g.dtype)
+    return g("Mul", g("Mul", x, 0.5), g("Add", erf, 1.0))
+
+
+class Activation(BuiltIn):
+    """A subclass gives the function's `value` and its `slope`. Its op has the name by which users choose it."""
+
     _init = "he"
 
     def value(self, x: Array) -> Array:
+        """The function, in NumPy.
+
+        Parameters
+        ----------
+        x : ndarray
+            Of any shape.
+
+        Returns
+        -------
+        ndarray
+            Of the same shape.
+        """
         raise NotImplementedError
 
     def slope(self, x: Array, y: Array) -> Array:
+        """Its derivative, in NumPy.
+
+        Parameters
+        ----------
+        x, y : ndarray
+            Some points, and the function's `value` at them.
+
+        Returns
+        -------
+        ndarray
+            Of the same shape.
+        """
         raise NotImplementedError
 
     def _forward(self, x: Array, training: bool) -> Array:
@@ -39,7 +80,7 @@ class Activation(BuiltIn):
         return y
 
     def _backward(self, dy: Array) -> Array:
-        return self._multiply(dy, self._kept)
+        return dy * self._kept
 
     def _initializer(self, first: bool) -> Initializer:
         """What suits the dense layer before this one, which may be the network's `first`."""
@@ -47,9 +88,18 @@ class Activation(BuiltIn):
 
 
 class ReLU(Activation):
-    """max(x, 0)"""
+    """max(x, 0).
 
-    name = "relu"
+    Its name is "relu". A Dense layer before it is initialised by "he".
+
+    Examples
+    --------
+    >>> import mlp_fast as nn
+    >>> nn.ReLU().forward([-1.0, 2.0]).round(2)
+    array([0., 2.])
+    """
+
+    _op = OpType("relu", onnx=lambda g, op, x: g("Relu", x), pytorch="ReLU")
 
     def value(self, x: Array) -> Array:
         return np.maximum(x, 0)
@@ -59,9 +109,29 @@ class ReLU(Activation):
 
 
 class LeakyReLU(Activation):
-    """x above 0, and `negative_slope` times x below"""
+    """x above 0, and `negative_slope` times x below.
 
-    name = "leaky_relu"
+    Its name is "leaky_relu". A Dense layer before it is initialised by "he".
+
+    Parameters
+    ----------
+    negative_slope : float, default 0.01
+        At least 0.
+
+    Examples
+    --------
+    >>> import mlp_fast as nn
+    >>> nn.LeakyReLU(0.1).forward([-1.0, 2.0]).round(2)
+    array([-0.1,  2. ])
+    """
+
+    _op = OpType(
+        "leaky_relu",
+        onnx=lambda g, op, x: g("Where", g("Greater", x, 0.0), x, g("Mul", x, op.settings["negative_slope"])),
+        settings=("negative_slope",),
+        pytorch="LeakyReLU",
+        pytorch_arguments=(("negative_slope", "negative_slope"),),
+    )
     _fixed = ("negative_slope",)
 
     def __init__(self, negative_slope: float = 0.01) -> None:
@@ -75,9 +145,29 @@ class LeakyReLU(Activation):
 
 
 class ELU(Activation):
-    """x above 0, and `alpha` (exp(x) - 1) below"""
+    """x above 0, and `alpha` (exp(x) - 1) below.
 
-    name = "elu"
+    Its name is "elu". A Dense layer before it is initialised by "he".
+
+    Parameters
+    ----------
+    alpha : float, default 1
+        At least 0.
+
+    Examples
+    --------
+    >>> import mlp_fast as nn
+    >>> nn.ELU().forward([-1.0, 2.0]).round(2)
+    array([-0.63,  2.  ])
+    """
+
+    _op = OpType(
+        "elu",
+        onnx=lambda g, op, x: _onnx_elu(g, x, op.settings["alpha"]),
+        settings=("alpha",),
+        pytorch="ELU",
+        pytorch_arguments=(("alpha", "alpha"),),
+    )
     _fixed = ("alpha",)
 
     def __init__(self, alpha: float = 1.0) -> None:
@@ -91,23 +181,41 @@ class ELU(Activation):
 
 
 class SELU(Activation):
-    """An ELU scaled so that deep stacks keep mean 0 and variance 1"""
+    """An ELU scaled so that deep stacks keep mean 0 and variance 1.
 
-    name = "selu"
+    Its name is "selu". A Dense layer before it is initialised by "lecun".
+
+    Examples
+    --------
+    >>> import mlp_fast as nn
+    >>> nn.SELU().forward([-1.0, 2.0]).round(2)
+    array([-1.11,  2.1 ])
+    """
+
+    _op = OpType("selu", onnx=lambda g, op, x: g("Mul", _onnx_elu(g, x, SELU_ALPHA), SELU_SCALE), pytorch="SELU")
     _init = "lecun"
-    _scale, _unscaled = 1.0507009873554805, ELU(1.6732632423543772)
+    _unscaled = ELU(SELU_ALPHA)
 
     def value(self, x: Array) -> Array:
-        return self._scale * self._unscaled.value(x)
+        return SELU_SCALE * self._unscaled.value(x)
 
     def slope(self, x: Array, y: Array) -> Array:
-        return self._scale * self._unscaled.slope(x, y / self._scale)
+        return SELU_SCALE * self._unscaled.slope(x, y / SELU_SCALE)
 
 
 class Tanh(Activation):
-    """tanh(x)"""
+    """tanh(x).
 
-    name = "tanh"
+    Its name is "tanh". A Dense layer before it is initialised by "glorot".
+
+    Examples
+    --------
+    >>> import mlp_fast as nn
+    >>> nn.Tanh().forward([-1.0, 2.0]).round(2)
+    array([-0.76,  0.96])
+    """
+
+    _op = OpType("tanh", onnx=lambda g, op, x: g("Tanh", x), pytorch="Tanh")
     _init = "glorot"
 
     def value(self, x: Array) -> Array:
@@ -118,9 +226,18 @@ class Tanh(Activation):
 
 
 class Sigmoid(Activation):
-    """1 / (1 + exp(-x))"""
+    """1 / (1 + exp(-x)).
 
-    name = "sigmoid"
+    Its name is "sigmoid". A Dense layer before it is initialised by "glorot".
+
+    Examples
+    --------
+    >>> import mlp_fast as nn
+    >>> nn.Sigmoid().forward([-1.0, 2.0]).round(2)
+    array([0.27, 0.88])
+    """
+
+    _op = OpType("sigmoid", onnx=lambda g, op, x: g.sigmoid(x), pytorch="Sigmoid")
     _init = "glorot"
 
     def value(self, x: Array) -> Array:
@@ -131,9 +248,18 @@ class Sigmoid(Activation):
 
 
 class SiLU(Activation):
-    """x sigmoid(x)"""
+    """x sigmoid(x).
 
-    name = "silu"
+    Its name is "silu". A Dense layer before it is initialised by "he".
+
+    Examples
+    --------
+    >>> import mlp_fast as nn
+    >>> nn.SiLU().forward([-1.0, 2.0]).round(2)
+    array([-0.27,  1.76])
+    """
+
+    _op = OpType("silu", onnx=lambda g, op, x: g("Mul", x, g.sigmoid(x)), pytorch="SiLU")
 
     def value(self, x: Array) -> Array:
         return x * sigmoid(x)
@@ -143,9 +269,18 @@ class SiLU(Activation):
 
 
 class Softplus(Activation):
-    """log(1 + exp(x))"""
+    """log(1 + exp(x)).
 
-    name = "softplus"
+    Its name is "softplus". A Dense layer before it is initialised by "he".
+
+    Examples
+    --------
+    >>> import mlp_fast as nn
+    >>> nn.Softplus().forward([-1.0, 2.0]).round(2)
+    array([0.31, 2.13])
+    """
+
+    _op = OpType("softplus", onnx=_onnx_softplus, pytorch="Softplus")
 
     def value(self, x: Array) -> Array:
         return softplus(x)
@@ -155,9 +290,18 @@ class Softplus(Activation):
 
 
 class GELU(Activation):
-    """x Phi(x), with the exact normal distribution function"""
+    """x Phi(x), with the exact normal distribution function.
 
-    name = "gelu"
+    Its name is "gelu". A Dense layer before it is initialised by "he".
+
+    Examples
+    --------
+    >>> import mlp_fast as nn
+    >>> nn.GELU().forward([-1.0, 2.0]).round(2)
+    array([-0.16,  1.95])
+    """
+
+    _op = OpType("gelu", onnx=_onnx_gelu, pytorch="GELU")
 
     def value(self, x: Array) -> Array:
         from scipy.special import ndtr
@@ -172,9 +316,18 @@ class GELU(Activation):
 
 
 class Mish(Activation):
-    """x tanh(softplus(x))"""
+    """x tanh(softplus(x)).
 
-    name = "mish"
+    Its name is "mish". A Dense layer before it is initialised by "he".
+
+    Examples
+    --------
+    >>> import mlp_fast as nn
+    >>> nn.Mish().forward([-1.0, 2.0]).round(2)
+    array([-0.3 ,  1.94])
+    """
+
+    _op = OpType("mish", onnx=lambda g, op, x: g("Mul", x, g("Tanh", _onnx_softplus(g, op, x))), pytorch="Mish")
 
     def value(self, x: Array) -> Array:
         return x * np.tanh(softplus(x))
@@ -185,9 +338,23 @@ class Mish(Activation):
 
 
 class Sine(Activation):
-    """sin(`frequency` x). The layer before it is initialised as in SIREN."""
+    """sin(`frequency` x).
 
-    name = "sine"
+    Its name is "sine". A Dense layer before it is initialised as in SIREN.
+
+    Parameters
+    ----------
+    frequency : float, default 1
+        Above 0.
+
+    Examples
+    --------
+    >>> import mlp_fast as nn
+    >>> nn.Sine(2).forward([-1.0, 2.0]).round(2)
+    array([-0.91, -0.76])
+    """
+
+    _op = OpType("sine", onnx=lambda g, op, x: g("Sin", g("Mul", x, op.settings["frequency"])), settings=("frequency",))
     _fixed = ("frequency",)
 
     def __init__(self, frequency: float = 1.0) -> None:
@@ -205,4 +372,4 @@ class Sine(Activation):
         return lambda rng, shape: INITIALIZERS["he"](rng, shape) / self.frequency
 
 
-ACTIVATIONS: dict[str, type[Activation]] = {kind.name: kind for kind in Activation.__subclasses__()}
+ACTIVATIONS: dict[str, type[Activation]] = {kind._op.name: kind for kind in Activation.__subclasses__()}

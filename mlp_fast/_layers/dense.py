@@ -1,25 +1,52 @@
 """The fully connected layer."""
 
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from .._data.arrays import Array, Rows, as_numeric
 from .._data.settings import check_choice, check_dtype, check_integer
-from .base import Weighted
+from .._program.ops import OpType
+from .._program.tensors import Role
 from .initializers import INITIALIZERS, Initializer
+from .weighted import Weighted
 
 
 class Dense(Weighted):
     """y = Wx + b, with `weight` of shape (outputs, inputs) and `bias` of shape (outputs,).
 
-    `init` names an initialiser, or is a function of a NumPy generator and the weight's shape. By
-    default a network picks one to suit the next activation, and a lone layer uses "glorot". A network
-    also supplies the dtype, and the seed if the layer has none. A layer whose weights were read or
-    set before it joined the network keeps them.
+    A layer whose weights were read or set before it joined a network keeps them. It takes sparse input too.
+
+    Parameters
+    ----------
+    inputs, outputs : int
+        The widths.
+    init : str or callable, optional
+        "he", "glorot" or "lecun" (uniform), one of those with "_normal", "orthogonal", "zeros", or
+        ``init(rng, shape)``. By default a network picks one to suit the next activation; a layer on its own, or
+        held by one of yours, uses "glorot".
+    seed : int, optional
+        For the first weights. By default a network's own seed decides them.
+    dtype : {"float32", "float64"}, default "float32"
+        For a layer on its own. A network supplies its own.
+
+    Examples
+    --------
+    >>> import numpy as np, mlp_fast as nn
+    >>> layer = nn.Dense(4, 3, seed=0)
+    >>> y = layer.forward(np.ones((2, 4)), training=True)
+    >>> layer.backward(np.ones_like(y)).shape, layer.gradients["weight"].shape
+    ((2, 4), (3, 4))
     """
 
+    _op = OpType(
+        "dense",
+        onnx=lambda g, op, x: g("Gemm", x, op.array("weight"), op.array("bias"), transB=1),
+        pytorch="Linear",
+        pytorch_arguments=(("inputs", "in_features"), ("outputs", "out_features")),
+    )
+    _tensor_roles: ClassVar[dict[str, Role]] = {"weight": "weight", "bias": "bias"}
     _fixed = ("inputs", "outputs", "dtype", "init", "seed")
     _takes_sparse = True
 
@@ -38,6 +65,10 @@ class Dense(Weighted):
         self.init = init
         self.seed = None if seed is None else check_integer("seed", seed, 0)
         self.dtype = check_dtype(dtype)
+
+    @classmethod
+    def _example(cls, width: int) -> Self:
+        return cls(width, width)
 
     def _forward(self, x: Rows, training: bool) -> Array:
         if training:
@@ -69,7 +100,7 @@ class Dense(Weighted):
             raise ValueError(f"init must return an array of shape {shape}, not {weight.shape}")
         self._adopt({"weight": weight, "bias": np.zeros(self.outputs)}, dtype)
 
-    def shapes(self) -> dict[str, tuple[int, ...]]:
+    def _shapes(self) -> dict[str, tuple[int, ...]]:
         return {"weight": (self.outputs, self.inputs), "bias": (self.outputs,)}
 
     def settings(self) -> dict[str, Any]:

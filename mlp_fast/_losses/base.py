@@ -15,8 +15,7 @@ class Loss(Versioned):
 
     name: ClassVar[str]
     classifies: ClassVar[bool] = False
-    # What the kernels call a built-in loss's `probabilities` and `predict`.
-    _heads: ClassVar[tuple[str | None, str]] = (None, "values")
+    _heads: ClassVar[dict[str, str]] = {"predict": "values"}  # of a built-in loss, as a Program lists them
 
     def evaluate(self, scores: Array, targets: Array) -> tuple[Array, Array]:
         """Each row's loss, (rows,), and its gradient at the row's scores, (rows, outputs)."""

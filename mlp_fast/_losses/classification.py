@@ -1,7 +1,7 @@
 """Losses for classes and labels. They take raw scores."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -29,7 +29,7 @@ class BinaryCrossEntropy(_Classification):
     """A sigmoid and the negative log-likelihood for each output: one for two classes, or one for each label."""
 
     name = "binary_cross_entropy"
-    _heads = ("sigmoids", "labels")
+    _heads: ClassVar[dict[str, str]] = {"predict": "labels", "predict_proba": "sigmoids"}
 
     def evaluate(self, scores: Array, targets: Array) -> tuple[Array, Array]:
         targets = targets + self.label_smoothing * (0.5 - targets)
@@ -54,7 +54,7 @@ class CrossEntropy(_Classification):
     """Softmax and the negative log-likelihood, on class indices or on rows of probabilities."""
 
     name = "cross_entropy"
-    _heads = ("softmax", "top class")
+    _heads: ClassVar[dict[str, str]] = {"predict": "top_class", "predict_proba": "softmax"}
 
     def evaluate(self, scores: Array, targets: Array) -> tuple[Array, Array]:
         targets = self._shares(targets, scores.shape[1])

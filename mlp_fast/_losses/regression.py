@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -100,7 +100,7 @@ class Poisson(Loss):
     """exp(score) - y score, for counts. Scores are log rates, and `predict` gives rates."""
 
     name = "poisson"
-    _heads = (None, "rates")
+    _heads: ClassVar[dict[str, str]] = {"predict": "rates"}
 
     def evaluate(self, scores: Array, targets: Array) -> tuple[Array, Array]:
         rate = np.exp(scores)
@@ -127,7 +127,7 @@ class Gaussian(Loss):
     """
 
     name = "gaussian"
-    _heads = (None, "means")
+    _heads: ClassVar[dict[str, str]] = {"predict": "means"}
 
     def evaluate(self, scores: Array, targets: Array) -> tuple[Array, Array]:
         mean, log_variance = np.hsplit(scores, 2)

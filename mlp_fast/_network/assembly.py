@@ -1,36 +1,58 @@
-"""Turning a list of layers into a chain: checked, initialised, and sharing one flat vector."""
+"""Turning a list of layers into a program: checked, initialised, sharing one flat vector, and lowered."""
 
 import copy
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .._layers.activations import Activation, Sigmoid
-from .._layers.base import BuiltIn, FlatParameters, Layer, Weighted, pack
+from .._data.settings import check_choice, check_number
+from .._layers.activations import ACTIVATIONS, Activation, Sigmoid
+from .._layers.base import Layer
+from .._layers.built_in import BuiltIn, is_built_in
+from .._layers.children import family_tree
 from .._layers.dense import Dense
 from .._layers.dropout import Dropout
 from .._layers.initializers import INITIALIZERS, Initializer
+from .._layers.packing import pack
+from .._layers.weighted import Weighted
 from .._losses import LOSSES
 from .._losses.base import Loss
 from .._losses.classification import BinaryCrossEntropy, CrossEntropy
+from .._program.ops import Buffer, Builder, Program
+from .._program.tensors import Parameters
 
 
 def own(layers: Iterable[Layer]) -> tuple[Layer, ...]:
     """The layers themselves, but copies of any that are in use already."""
     if not isinstance(layers, Iterable):
         raise TypeError(f"layers must be a list of layers, not {layers!r}")
-    owned: list[Layer] = []
-    for index, layer in enumerate(layers):
+    given = list(layers)
+    if not given:
+        raise ValueError("a network needs at least one layer")
+    for index, layer in enumerate(given):
         if not isinstance(layer, Layer):
             raise TypeError(f"layers[{index}] must be a layer, such as ReLU(), not {layer!r}")
-        repeated = any(layer is earlier for earlier in owned)
-        if repeated and (isinstance(layer, Weighted) or layer.parameters):
+    tree = family_tree(given)
+    in_use = {int(path.split(".")[1]) for path, layer, _ in tree if layer._held_layers is not None}
+    memo: dict[int, Any] = {id(layer): layer for index, layer in enumerate(given) if index not in in_use}
+    owned: list[Layer] = []
+    for index, layer in enumerate(given):
+        if not any(layer is earlier for earlier in given[:index]):
+            owned.append(copy.deepcopy(layer, memo) if index in in_use else layer)  # references to each other stay
+        elif any(isinstance(each, Weighted) or each.parameters for _, each, _ in family_tree([layer])):
             raise ValueError(f"layers[{index}] appears twice, but weights cannot be shared")
-        owned.append(copy.deepcopy(layer) if repeated or layer._in_network else layer)
-    if not owned:
-        raise ValueError("a network needs at least one layer")
+        else:
+            owned.append(copy.deepcopy(layer))
     return tuple(owned)
+
+
+def freeze_children(layers: Sequence[Layer]) -> None:
+    for _, layer, children in family_tree(layers):
+        for child in children.values() if layer.frozen else ():
+            child.frozen = True
 
 
 def check_activation(activation: object) -> None:
@@ -80,13 +102,70 @@ def _suited(layers: Sequence[Layer], index: int) -> Initializer:
     return INITIALIZERS["glorot"]
 
 
-def initialise(layers: Sequence[Layer], rng: "np.random.Generator", seed: int, dtype: DTypeLike) -> FlatParameters:
-    for index, layer in enumerate(layers):
+def _initialise(
+    layers: Sequence[Layer], held: Sequence[Layer], seed: int, rng: "np.random.Generator", dtype: DTypeLike
+) -> None:
+    for index, layer in enumerate([*layers, *held]):
         if isinstance(layer, Dense) and "parameters" not in vars(layer):
             layer._draw(rng, _suited(layers, index), dtype)
         elif isinstance(layer, Dropout) and layer.seed is None:
             vars(layer)["seed"] = int(np.random.SeedSequence([seed, 2, index]).generate_state(1)[0])
-    packed = pack(layers, dtype)
-    for layer in layers:
-        layer._in_network = True
-    return packed
+
+
+def lower(layers: Sequence[Layer], loss: Loss, seed: int, rng: "np.random.Generator", dtype: DTypeLike) -> Program:
+    widths, tree = measure(layers, dtype), family_tree(layers)
+    loss.target_width(widths[-1])
+    _initialise(layers, [child for _, _, children in tree for child in children.values()], seed, rng, dtype)
+    flat = pack([layer for _, layer, _ in tree], dtype)
+    for _, layer, children in tree:
+        vars(layer)["_held_layers"] = children
+    builder, x = Builder(), Buffer(0, widths[0])
+    for builder.position, layer in enumerate(layers):
+        x = layer._lower_to_ops(builder, x, widths[builder.position + 1])
+    trained = (each for op in builder.ops for each in op.tensors.values() if each.offset is not None)
+    parameters = Parameters(trained, flat.memory[: flat.gradient.size], flat.gradient)
+    heads = loss._heads if type(loss) in LOSSES.values() else {}  # a user's subclass may compute anything
+    return Program(tuple(builder.ops), {path: layer for path, layer, _ in tree}, parameters, flat.memory, loss, heads)
+
+
+def refuse_new_children(program: Program) -> None:
+    """One that has been put in since the network was built would be neither trained nor saved."""
+    layers = [op.layer for op in program.ops]
+    if all(map(is_built_in, layers)):
+        return
+    known = set(map(id, program.layers.values()))
+    for path, layer, _ in family_tree(layers):
+        if id(layer) not in known and (layer.parameters or layer.buffers):
+            raise ValueError(
+                f"{path}, {layer!r}, was not there when the network was built, and so is no part of it: create it in "
+                "its holder's __init__, or build a new network from these layers"
+            )
+
+
+def dense_stack(
+    types: Mapping[str, Callable[..., Layer]],
+    sizes: Sequence[int],
+    activation: str | Layer | Sequence[str | Layer],
+    dropout: float,
+    init: str | Initializer | None,
+) -> list[Layer]:
+    if len(sizes) < 2:
+        raise ValueError(f"sizes must give the inputs and the outputs at least, not {list(sizes)}")
+    check_activation(activation)
+    hidden = len(sizes) - 2
+    chosen = [activation] * max(hidden, 1) if isinstance(activation, str | Layer) else list(activation)
+    if len(chosen) != hidden and not isinstance(activation, str | Layer):
+        raise ValueError(f"activation has {len(chosen)} entries, but there are {hidden} hidden layers")
+    between = [
+        copy.deepcopy(each)
+        if isinstance(each, Layer)
+        else types[check_choice("activation", each, ACTIVATIONS).__name__]()
+        for each in chosen
+    ]
+    dropout = check_number("dropout", dropout, 0, 1)
+    layers: list[Layer] = []
+    for index, (inputs, outputs) in enumerate(pairwise(sizes)):
+        layers.append(types["Dense"](inputs, outputs, init=init))
+        if index < hidden:
+            layers += [between[index], types["Dropout"](dropout)] if dropout else [between[index]]
+    return layers

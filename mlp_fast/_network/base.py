@@ -3,33 +3,51 @@
 import copy
 import os
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from itertools import pairwise
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import Any, ClassVar, Literal, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from .._data.arrays import Array, as_finite, as_numeric, as_rows, check_same_order, is_sparse, require, row_blocks
-from .._data.dataset import ClassWeight, Dataset
-from .._data.frames import InputNames, Name, plain_names
-from .._data.settings import check_choice, check_dtype, check_integer, check_number, check_precision, check_seed
-from .._engines.stepwise import PREDICTIONS, PROBABILITIES, SCORES, Stepwise
-from .._layers.activations import ACTIVATIONS
+from .._data.arrays import (
+    Array,
+    Inputs,
+    as_finite,
+    as_numeric,
+    as_rows,
+    check_same_order,
+    is_sparse,
+    require,
+    row_blocks,
+)
+from .._data.dataset import Batches, BatchLike, ClassWeight, Dataset, DatasetReader
+from .._data.frames import InputNames, Name, column_names, plain_names
+from .._data.settings import (
+    Precision,
+    check_choice,
+    check_dtype,
+    check_integer,
+    check_number,
+    check_precision,
+    check_seed,
+)
+from .._engines.eager import EagerEngine
+from .._engines.protocol import Engine
 from .._layers.base import Layer
+from .._layers.built_in import LAYERS, BuiltIn
 from .._layers.dense import Dense
-from .._layers.dropout import Dropout
 from .._layers.initializers import Initializer
-from .._layers.normalization import BatchNorm, LayerNorm
-from .._layers.piecewise import PiecewiseLinear
 from .._losses import as_loss
 from .._losses.base import Loss
 from .._optimizers import OPTIMIZERS
 from .._optimizers.adaptive import Adam
 from .._optimizers.base import Optimizer
 from .._optimizers.state import TrainingState
+from .._program.ops import Program
+from .._program.plans import Plan
 from .._storage import networks
+from .._storage.migrations import upgrade_optimizer_state
 from .._storage.pickles import pickle_state, unpickle_state
 from .._training.history import History
 from .._training.loaders import ArrayLoader, Loader, Shuffler, StreamLoader
@@ -37,24 +55,44 @@ from .._training.loop import Trainer
 from .._training.metrics import metrics_for
 from .._training.stopping import EarlyStopping
 from . import assembly
+from .inference import activations, infer
 from .objective import Objective
+from .summary import summary
 
-Callback: TypeAlias = Callable[[Any, History], object]
-Metric: TypeAlias = str | Callable[[Any, Any, Array], float]
+Callback: TypeAlias = Callable[["Network", History], object]
+Metric: TypeAlias = Literal["accuracy", "r2"] | Callable[["Network", Array, Array], float]
 
 
 class Network:
     """A stack of layers and a loss.
 
-    `loss` is a name or a `Loss`. One `seed` fixes the initial weights, the shuffles and the dropout
-    masks. `n_threads` is an upper limit, by default the cores available; it never changes a result.
-    `precision="bfloat16"` rounds the factors of matrix products to bfloat16, on a CPU that multiplies those.
-    A layer that already belongs to a network is copied.
+    Parameters
+    ----------
+    layers : iterable of Layer
+        In order. One that already belongs to a network, or holds one that does, is copied.
+    loss : str or Loss, default "mse"
+        Its name, or an object with settings.
+    dtype : {"float32", "float64"}, default "float32"
+        Of the weights and of all results.
+    seed : int, optional
+        Fixes the first weights, the shuffles and the dropout masks.
+    n_threads : int, optional
+        An upper limit, by default the cores available. It never changes a result.
+    precision : "bfloat16", optional
+        Rounds the factors of matrix products to bfloat16, on a CPU that multiplies those.
+
+    Examples
+    --------
+    >>> import numpy as np, mlp_fast as nn
+    >>> x = np.random.default_rng(0).normal(size=(500, 2))
+    >>> net = nn.Network([nn.Dense(2, 16), nn.ReLU(), nn.Dense(16, 2)], "cross_entropy", seed=0)
+    >>> history = net.fit(x, x[:, 0] > 0, optimizer=nn.Adam(0.01))
+    >>> net.predict([[1, 0], [-1, 0]])
+    array([1, 0])
     """
 
-    _layer_types: ClassVar[dict[str, Any]] = {
-        kind.__name__: kind for kind in (Dense, Dropout, LayerNorm, BatchNorm, PiecewiseLinear, *ACTIVATIONS.values())
-    }
+    _layer_types: ClassVar[Mapping[str, type[BuiltIn]]] = LAYERS
+    _engine_type: ClassVar[type[Engine]] = EagerEngine
 
     def __init__(
         self,
@@ -64,11 +102,12 @@ class Network:
         dtype: DTypeLike = "float32",
         seed: int | None = None,
         n_threads: int | None = None,
-        precision: str | None = None,
+        precision: Precision = None,
     ) -> None:
         loss = as_loss(loss)
         owned = assembly.own(layers)
         assembly.refuse_squashed_scores(owned, loss)
+        assembly.freeze_children(owned)
         self._assemble(owned, loss, dtype, seed, n_threads, precision)
 
     def _assemble(
@@ -78,25 +117,24 @@ class Network:
         dtype: DTypeLike,
         seed: int | None,
         n_threads: int | None,
-        precision: str | None,
+        precision: Precision,
     ) -> None:
         dtype, self._seed = check_dtype(dtype), check_seed(seed)
         self._n_threads = None if n_threads is None else check_integer("n_threads", n_threads)
         self._precision = check_precision(precision, dtype)
-        widths = assembly.measure(owned, dtype)
-        loss.target_width(widths[-1])
         self._state = TrainingState(np.random.default_rng(self._seed))
-        packed = assembly.initialise(owned, self._state.rng, self._seed, dtype)
-        self._engine = self._engine_type(owned)(owned, widths, loss, packed)
+        self._engine = self._engine_type(assembly.lower(owned, loss, self._seed, self._state.rng, dtype))
+        self._names, self._fitting = InputNames(), threading.Lock()
         self._configure()
-        self._fitting = threading.Lock()
 
     def _configure(self) -> None:
         self._engine.configure(self._n_threads or 0, self._precision == "bfloat16")
 
-    @staticmethod
-    def _engine_type(layers: Sequence[Layer]) -> type[Stepwise]:
-        return Stepwise
+    def _reader(self, arrange: Callable[[str, Inputs], Inputs] | None = None) -> DatasetReader:
+        program = self.program
+        takes_sparse, arrange = isinstance(program.ops[0].layer, Dense), arrange or self._names.arrange
+        widths = program.widths[0], program.widths[-1]
+        return DatasetReader(*widths, program.dtype, program.loss, takes_sparse, self._engine.is_finite, arrange)
 
     @classmethod
     def from_sizes(
@@ -110,49 +148,63 @@ class Network:
         dtype: DTypeLike = "float32",
         seed: int | None = None,
         n_threads: int | None = None,
-        precision: str | None = None,
+        precision: Precision = None,
     ) -> Self:
-        """Dense layers through `sizes`, with an activation and dropout after each but the last.
+        """Build dense layers through `sizes`, with an activation and dropout after each but the last.
 
-        `activation` is a name or a layer, or a list with one for each hidden layer.
+        Parameters
+        ----------
+        sizes : sequence of int
+            The widths, from the inputs to the outputs.
+        activation : str, Layer or list of those, default "relu"
+            One for all hidden layers, or one for each.
+        loss : str or Loss, default "mse"
+            As for `Network`.
+        dropout : float, default 0
+            Its rate.
+        init : str or callable, optional
+            As for `Dense`.
+        dtype, seed, n_threads, precision : optional
+            As for `Network`.
+
+        Returns
+        -------
+        Network
+            Not yet trained.
+
+        Examples
+        --------
+        >>> import mlp_fast as nn
+        >>> nn.Network.from_sizes([4, 8, 1], "tanh").layers
+        (Dense(inputs=4, outputs=8), Tanh(), Dense(inputs=8, outputs=1))
         """
-        if len(sizes) < 2:
-            raise ValueError(f"sizes must give the inputs and the outputs at least, not {list(sizes)}")
-        assembly.check_activation(activation)
-        hidden, types = len(sizes) - 2, cls._layer_types
-        chosen = [activation] * max(hidden, 1) if isinstance(activation, str | Layer) else list(activation)
-        if len(chosen) != hidden and not isinstance(activation, str | Layer):
-            raise ValueError(f"activation has {len(chosen)} entries, but there are {hidden} hidden layers")
-        between = [
-            copy.deepcopy(each)
-            if isinstance(each, Layer)
-            else types[check_choice("activation", each, ACTIVATIONS).__name__]()
-            for each in chosen
-        ]
-        dropout = check_number("dropout", dropout, 0, 1)
-        layers: list[Layer] = []
-        for index, (inputs, outputs) in enumerate(pairwise(sizes)):
-            layers.append(types["Dense"](inputs, outputs, init=init))
-            if index < hidden:
-                layers += [between[index], types["Dropout"](dropout)] if dropout else [between[index]]
+        layers = assembly.dense_stack(cls._layer_types, sizes, activation, dropout, init)
         return cls(layers, loss, dtype=dtype, seed=seed, n_threads=n_threads, precision=precision)
 
     @property
+    def program(self) -> Program:
+        """The network as ops, buffers and tensors."""
+        return self._engine.program
+
+    @property
     def layers(self) -> tuple[Layer, ...]:
-        return tuple(self._engine.layers)
+        """The layers, whose weights are the live ones."""
+        return tuple(op.layer for op in self.program.ops)
 
     @property
     def widths(self) -> tuple[int, ...]:
         """The width of the input, and of each layer's output."""
-        return tuple(self._engine.widths)
+        return self.program.widths
 
     @property
     def loss(self) -> Loss:
-        return self._engine.loss
+        """What `fit` minimises."""
+        return self.program.loss
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return self._engine.dtype
+        """That of the weights and of all results."""
+        return self.program.dtype
 
     @property
     def optimizer(self) -> Optimizer | None:
@@ -161,10 +213,12 @@ class Network:
 
     @property
     def n_parameters(self) -> int:
-        return self._engine.packed.parameters.size
+        """How many numbers `get_parameters` gives."""
+        return self.program.parameters.values.size
 
     @property
     def n_threads(self) -> int | None:
+        """The upper limit on threads, or None for the cores available. It can be set, and is not saved."""
         return self._n_threads
 
     @n_threads.setter
@@ -173,52 +227,106 @@ class Network:
         self._configure()
 
     @property
-    def precision(self) -> str | None:
-        """What was asked for. `repr` tells whether this CPU can do it."""
+    def precision(self) -> Precision:
+        """What was asked for. It can be set, and `repr` tells whether this CPU can do it."""
         return self._precision
 
     @precision.setter
-    def precision(self, value: str | None) -> None:
+    def precision(self, value: Precision) -> None:
         self._precision = check_precision(value, self.dtype)
         self._configure()
 
     @property
     def input_names(self) -> Sequence[Name] | None:
         """The columns of the first frame that was trained on. Later frames are matched to them; None forgets them."""
-        names = self._engine.input_names.names
-        return None if names is None else tuple(names)
+        return None if self._names.names is None else tuple(self._names.names)
 
     @input_names.setter
     def input_names(self, value: Sequence[Name] | None) -> None:
         names = None if value is None else plain_names(value)
-        if value is not None and (names is None or len(names) != self._engine.inputs):
-            raise ValueError(f"input_names must be {self._engine.inputs} different names, not {value!r}")
-        self._engine.input_names = InputNames(names)
+        if value is not None and (names is None or len(names) != self.widths[0]):
+            raise ValueError(f"input_names must be {self.widths[0]} different names, not {value!r}")
+        self._names = InputNames(names)
 
-    def forward(self, x: Any) -> Array:
-        """The last layer's scores, (rows, outputs). A lone 1-D sample gives (outputs,)."""
-        return self._engine.infer(x, SCORES)
+    def forward(self, x: Inputs) -> Array:
+        """Compute the last layer's scores.
 
-    def predict(self, x: Any) -> Array:
-        """Classes for a classification loss, values for a regression loss. One column comes as (rows,)."""
-        return self._engine.infer(x, PREDICTIONS)
+        Parameters
+        ----------
+        x : array-like, frame or sparse matrix of shape (rows, inputs)
+            Of any real dtype and layout. A 1-D `x` is one row, whose result has no axis for rows; but for a network
+            of one input it is a column.
 
-    def predict_proba(self, x: Any) -> Array:
-        """The probability of each class, (rows, classes), or of each label."""
-        return self._engine.infer(x, PROBABILITIES)
+        Returns
+        -------
+        ndarray of shape (rows, outputs)
+            A score that overflows is returned as it is.
+
+        Examples
+        --------
+        >>> import numpy as np, mlp_fast as nn
+        >>> nn.Network.from_sizes([2, 8, 3]).forward(np.ones((5, 2))).shape
+        (5, 3)
+        """
+        result = self._engine.predict(x, "forward")
+        return infer(self._engine, self._reader(), x, "forward") if result is None else result
+
+    def predict(self, x: Inputs) -> Array:
+        """Predict classes for a classification loss, and values for a regression loss.
+
+        Parameters
+        ----------
+        x : array-like, frame or sparse matrix of shape (rows, inputs)
+            As for `forward`.
+
+        Returns
+        -------
+        ndarray of shape (rows,) or (rows, columns)
+            Class indices, a 0 or 1 for each label, or values. One column comes as (rows,).
+
+        Examples
+        --------
+        >>> import numpy as np, mlp_fast as nn
+        >>> nn.Network.from_sizes([2, 8, 1]).predict(np.ones((5, 2))).shape
+        (5,)
+        """
+        result = self._engine.predict(x, "predict")
+        return infer(self._engine, self._reader(), x, "predict") if result is None else result
+
+    def predict_proba(self, x: Inputs) -> Array:
+        """Predict the probability of each class, or of each label.
+
+        Parameters
+        ----------
+        x : array-like, frame or sparse matrix of shape (rows, inputs)
+            As for `forward`.
+
+        Returns
+        -------
+        ndarray of shape (rows, classes) or (rows, labels)
+            One binary output gives a column for each of its two classes.
+
+        Examples
+        --------
+        >>> import mlp_fast as nn
+        >>> nn.Network([nn.Dense(2, 1, init="zeros")], "binary_cross_entropy").predict_proba([[1, 2]])
+        array([[0.5, 0.5]], dtype=float32)
+        """
+        result = self._engine.predict(x, "predict_proba")
+        return infer(self._engine, self._reader(), x, "predict_proba") if result is None else result
 
     def fit(
         self,
-        x: Any,
-        y: Any = None,
+        x: Inputs | Batches,
+        y: ArrayLike | None = None,
         *,
         optimizer: Optimizer | str | None = None,
         epochs: int = 10,
-        batch_size: int | str | None = "auto",
+        batch_size: int | Literal["auto"] | None = "auto",
         shuffle: bool | Callable[[int], ArrayLike] = True,
         sample_weight: ArrayLike | None = None,
         class_weight: ClassWeight | None = None,
-        validation: float | Sequence[Any] | None = None,
+        validation: float | BatchLike | None = None,
         metric: Metric | None = None,
         patience: int | None = None,
         min_delta: float = 0.0,
@@ -229,29 +337,70 @@ class Network:
     ) -> History:
         """Train by gradient descent, from the current weights.
 
-        x, y: arrays. Or leave y out, and pass an iterable of (x, y) or (x, y, sample_weight) batches,
-            or a function that returns one for each epoch.
-        optimizer: None or the last one again continues the last fit; the first default is Adam().
-        batch_size: "auto" is 128 rows, or an iterable's batches as they come. None is all rows.
-        shuffle: whether to reshuffle for each epoch, or a function from the number of rows to their order.
-        class_weight: "balanced", a weight for each class, or a dict from class to weight.
-        validation: (x, y), (x, y, sample_weight), or the fraction of rows to hold out.
-        metric: "accuracy", "r2", or metric(network, x, y), on the validation rows. Higher is better.
-        patience: stop after so many epochs without a gain of `min_delta`, and restore the best weights.
-            It watches the metric, or else the validation loss, or else the training loss.
-        callbacks: each is called as callback(network, history) after each epoch. True stops the fit.
-        gradient_norms: record each layer's gradient norm in the history.
-        progress: show a bar on a terminal or in a notebook, once the fit has taken a second.
-        warn: give a FitWarning for inputs that float32 would blur, and for a result worse than a constant.
+        Parameters
+        ----------
+        x : array-like, frame or sparse matrix of shape (rows, inputs)
+            Or, without `y`, an iterable of (x, y) or (x, y, sample_weight) batches, or a function that returns one
+            for each epoch.
+        y : array-like of shape (rows,) or (rows, columns)
+            Values, labels of 0 and 1, class indices or rows of probabilities, as the loss takes them.
+        optimizer : Optimizer or {"sgd", "rmsprop", "adam", "adamw"}, optional
+            None, or the same object again, continues the last fit. The first default is ``Adam()``.
+        epochs : int, default 10
+            Passes over the rows, at most.
+        batch_size : int, "auto" or None, default "auto"
+            "auto" is 128 rows, or an iterable's batches as they come. None is all rows.
+        shuffle : bool or callable, default True
+            Whether to reshuffle for each epoch, or a function from the number of rows to their order.
+        sample_weight : array-like of shape (rows,), optional
+            They are scaled to a mean of 1 over the training rows. Those of an iterable count as given.
+        class_weight : "balanced", sequence or dict, optional
+            A weight for each class.
+        validation : float or tuple, optional
+            (x, y), (x, y, sample_weight), or the fraction of rows to hold out.
+        metric : {"accuracy", "r2"} or callable, optional
+            ``metric(network, x, y)``, on the validation rows. Higher is better.
+        patience : int, optional
+            Stop after so many epochs without a gain, and restore the best weights. It watches the metric, or else
+            the validation loss, or else the training loss.
+        min_delta : float, default 0
+            The least change that counts as a gain.
+        callbacks : callable or list of callables, optional
+            Each is called as ``callback(network, history)`` after each epoch. Returning True stops the fit.
+        gradient_norms : bool, default False
+            Record each layer's gradient norm in the history.
+        progress : bool, default True
+            Show a bar on a terminal or in a notebook, once the fit has taken a second.
+        warn : bool, default True
+            Give a FitWarning for inputs that float32 would blur, and for a result no better than a constant.
+
+        Returns
+        -------
+        History
+            Of this call.
+
+        Raises
+        ------
+        DivergenceError
+            If a loss is not finite. The network keeps its last good weights.
+
+        Examples
+        --------
+        >>> import numpy as np, mlp_fast as nn
+        >>> x = np.linspace(-1, 1, 200)
+        >>> net = nn.Network.from_sizes([1, 16, 1], "tanh", seed=0)
+        >>> history = net.fit(x, x**2, optimizer=nn.Adam(0.02), epochs=200, validation=0.2, patience=20)
+        >>> min(history.validation_loss) < 0.01
+        True
         """
         if not self._fitting.acquire(blocking=False):
             raise RuntimeError("this network is already being fitted")
         try:
             engine, state, epochs = self._engine, self._state, check_integer("epochs", epochs, 0)
             optimizer = self._optimizer_for_fit(optimizer)
-            order = Shuffler(shuffle, partial(engine.shuffled, state.rng))
-            names = InputNames(engine.input_names.names)  # kept only if the input proves good
-            reader = engine.reader._replace(arrange=names.learn)
+            order = Shuffler(shuffle, partial(engine.permutation, state.rng))
+            names = InputNames(self._names.names)  # kept only if the input proves good
+            reader = self._reader(names.learn)
             loader: Loader
             if y is not None:
                 if not isinstance(x, np.ndarray) and not is_sparse(x):
@@ -268,18 +417,20 @@ class Network:
                 raise ValueError("batches carry their own weights: yield (x, y, sample_weight)")
             min_delta, stopping = check_number("min_delta", min_delta), None
             if patience is not None:
-                stopping = EarlyStopping(engine.packed.values, check_integer("patience", patience), min_delta)
+                stopping = EarlyStopping(engine.program.memory, check_integer("patience", patience), min_delta)
             scorer = None if metric is None else self._scorer(metric, loader.validation)
             bound = [partial(callback, self) for callback in ([callbacks] if callable(callbacks) else callbacks)]
-            if not any(engine.learns()):
+            assembly.refuse_new_children(engine.program)
+            if all(each.layer.frozen for each in engine.program.parameters):
                 raise ValueError("there is nothing to train: every layer with parameters is frozen")
             if optimizer is not state.optimizer:
-                state.start(optimizer, engine.packed.parameters)
+                state.start(optimizer, engine.program.parameters)
             if epochs == 0:
                 return History()
-            return Trainer(engine, state, loader, stopping, scorer, gradient_norms, names).run(
-                epochs, bound, progress, warn
+            trainer = Trainer(
+                engine, state, loader, stopping, scorer, gradient_norms, partial(setattr, self, "_names", names)
             )
+            return trainer.run(epochs, bound, progress, warn)
         finally:
             self._fitting.release()
 
@@ -305,75 +456,284 @@ class Network:
         named = check_choice(f"metric for {self.loss!r}", metric, metrics_for(self.loss))
         return lambda: named(self.predict(x), y, weights)
 
-    def _dataset(self, x: Any, y: Any, sample_weight: ArrayLike | None, class_weight: ClassWeight | None) -> Dataset:
-        reader = self._engine.reader
+    def _dataset(
+        self, x: Inputs, y: ArrayLike, sample_weight: ArrayLike | None, class_weight: ClassWeight | None
+    ) -> Dataset:
+        reader = self._reader()
         dataset = reader.read(x, y, sample_weight)
         return reader.weigh(dataset, reader.class_factors(class_weight, dataset), "given")
 
     def evaluate(
-        self, x: Any, y: Any, *, sample_weight: ArrayLike | None = None, class_weight: ClassWeight | None = None
+        self,
+        x: Inputs,
+        y: ArrayLike,
+        *,
+        sample_weight: ArrayLike | None = None,
+        class_weight: ClassWeight | None = None,
     ) -> float:
-        """The weighted mean loss, without dropout or penalties."""
+        """Compute the loss, without dropout or penalties.
+
+        Parameters
+        ----------
+        x, y : array-like
+            As for `fit`.
+        sample_weight, class_weight : optional
+            As for `fit`.
+
+        Returns
+        -------
+        float
+            The weighted mean over the rows.
+
+        Examples
+        --------
+        >>> import mlp_fast as nn
+        >>> nn.Network([nn.Dense(1, 1, init="zeros")]).evaluate([[0], [0]], [1, 3])
+        2.5
+        """
         return self._engine.mean_loss(self._dataset(x, y, sample_weight, class_weight))
 
     def loss_and_gradient(
-        self, x: Any, y: Any, *, sample_weight: ArrayLike | None = None, class_weight: ClassWeight | None = None
+        self,
+        x: Inputs,
+        y: ArrayLike,
+        *,
+        sample_weight: ArrayLike | None = None,
+        class_weight: ClassWeight | None = None,
     ) -> tuple[float, Array]:
-        """What `evaluate` gives, and its gradient, flat like `get_parameters()`. Frozen layers get zeros."""
+        """Compute what `evaluate` does, and its gradient. Each layer's `gradients` then holds its part.
+
+        Parameters
+        ----------
+        x, y : array-like
+            As for `fit`.
+        sample_weight, class_weight : optional
+            As for `fit`.
+
+        Returns
+        -------
+        loss : float
+            The weighted mean over the rows.
+        gradient : ndarray of shape (n_parameters,)
+            Laid out like `get_parameters`. Frozen layers get zeros.
+
+        Examples
+        --------
+        >>> import mlp_fast as nn
+        >>> nn.Network([nn.Dense(1, 1, init="zeros")]).loss_and_gradient([[3]], [2])
+        (2.0, array([-6., -2.], dtype=float32))
+        """
         return self._engine.loss_and_gradient(self._dataset(x, y, sample_weight, class_weight))
 
     def objective(
-        self, x: Any, y: Any, *, sample_weight: ArrayLike | None = None, class_weight: ClassWeight | None = None
+        self,
+        x: Inputs,
+        y: ArrayLike,
+        *,
+        sample_weight: ArrayLike | None = None,
+        class_weight: ClassWeight | None = None,
     ) -> Objective:
-        """`set_parameters` and then `loss_and_gradient` as one function, with the data checked only once."""
+        """Make `set_parameters` and then `loss_and_gradient` one function, for an outside optimizer.
+
+        Parameters
+        ----------
+        x, y : array-like
+            As for `fit`.
+        sample_weight, class_weight : optional
+            As for `fit`.
+
+        Returns
+        -------
+        callable
+            From flat parameters to the loss and its gradient. The data is checked only once.
+
+        Examples
+        --------
+        >>> import numpy as np, mlp_fast as nn
+        >>> from scipy.optimize import minimize
+        >>> x = np.linspace(-3, 3, 200)
+        >>> net = nn.Network.from_sizes([1, 16, 1], "tanh", dtype="float64", seed=0)
+        >>> result = minimize(net.objective(x, np.sin(x)), net.get_parameters(), jac=True, method="L-BFGS-B")
+        >>> net.set_parameters(result.x)
+        >>> net.evaluate(x, np.sin(x)) < 1e-4
+        True
+        """
         dataset = self._dataset(x, y, sample_weight, class_weight)
-        self._engine.input_names.learn("x", x)
+        self._names.learn("x", x)
         return Objective(self._engine, dataset, self.set_parameters)
 
-    def input_gradient(self, x: Any, output: ArrayLike | None = None) -> Array:
-        """The gradient of one score of each row with respect to that row of x.
+    def input_gradient(self, x: Inputs, output: ArrayLike | None = None) -> Array:
+        """Differentiate one score of each row with respect to that row.
 
-        `output` is the score's index, or one index for each row. It may be left out if there is one output.
+        Parameters
+        ----------
+        x : array-like or frame of shape (rows, inputs)
+            As for `forward`, but not sparse.
+        output : int or array-like of shape (rows,), optional
+            The score's index, or one for each row. It may be left out if there is one output.
+
+        Returns
+        -------
+        ndarray of shape (rows, inputs)
+            For a frame, its columns are those of the frame.
+
+        Examples
+        --------
+        >>> import numpy as np, mlp_fast as nn
+        >>> nn.Network.from_sizes([2, 8, 3]).input_gradient(np.ones((5, 2)), output=0).shape
+        (5, 2)
         """
-        engine = self._engine
-        rows, lone = as_rows("x", as_numeric("x", engine.input_names.arrange("x", x)), engine.inputs)
-        if output is None and engine.outputs > 1:
-            raise ValueError(f"say which of the {engine.outputs} outputs to differentiate: pass output=")
+        engine, inputs, outputs = self._engine, self.widths[0], self.widths[-1]
+        rows, lone = as_rows("x", as_numeric("x", self._names.arrange("x", x)), inputs)
+        if output is None and outputs > 1:
+            raise ValueError(f"say which of the {outputs} outputs to differentiate: pass output=")
         index = as_numeric("output", 0 if output is None else output)
         if index.shape not in ((), (len(rows),)) or index.dtype.kind not in "iu":
             raise ValueError(f"output must be an integer, or one for each of the {len(rows)} rows")
         index = index + np.zeros(len(rows), index.dtype)
-        require("output", index, (index >= 0) & (index < engine.outputs), "is not an output's index")
+        require("output", index, (index >= 0) & (index < outputs), "is not an output's index")
         gradient = np.empty(rows.shape, self.dtype)
-        for start, stop in row_blocks(len(rows), max(engine.widths)):
-            dy = (index[start:stop, None] == np.arange(engine.outputs)).astype(self.dtype)
+        for start, stop in row_blocks(len(rows), max(self.widths)):
+            dy = (index[start:stop, None] == np.arange(outputs)).astype(self.dtype)
             gradient[start:stop] = engine.input_gradient(as_finite("x", rows[start:stop], self.dtype, start), dy)
-        if (places := engine.input_names.places("x", x)) is not None:  # laid out as the frame is
-            gradient, arranged = np.zeros(x.shape, self.dtype), gradient
+        if (places := self._names.places("x", x)) is not None:  # laid out as the frame is
+            gradient, arranged = np.zeros((len(rows), len(column_names(x) or ())), self.dtype), gradient
             gradient[:, places] = arranged
         return gradient[0] if lone else gradient
 
-    def activations(self, x: Any) -> list[Array]:
-        """The output of each layer, as in a prediction."""
-        return self._engine.activations(x)
+    def activations(self, x: Inputs) -> list[Array]:
+        """Compute each layer's output, as in a prediction.
+
+        Parameters
+        ----------
+        x : array-like, frame or sparse matrix of shape (rows, inputs)
+            As for `forward`.
+
+        Returns
+        -------
+        list of ndarray of shape (rows, width)
+            One for each of `layers`.
+
+        Examples
+        --------
+        >>> import numpy as np, mlp_fast as nn
+        >>> [each.shape for each in nn.Network.from_sizes([2, 8, 3]).activations(np.ones((5, 2)))]
+        [(5, 8), (5, 8), (5, 3)]
+        """
+        return self._engine.outputs(x, False) or activations(self._engine, self._reader(), x)
+
+    def plan(self, x: Inputs, y: ArrayLike | None = None, *, optimizer: Optimizer | None = None) -> Plan:
+        """Show the kernels and the threads that one batch gets. The network does not change.
+
+        Parameters
+        ----------
+        x : array-like, frame or sparse matrix of shape (rows, inputs)
+            The batch. Its size, and how many of its values are zero, decide the plan.
+        y : array-like, optional
+            With targets the plan is that of a training step, and without them that of `predict`.
+        optimizer : Optimizer, optional
+            For the step. By default, the one that `fit` would take.
+
+        Returns
+        -------
+        Plan
+            What a copy of the network did, to print or to examine.
+
+        Examples
+        --------
+        >>> import numpy as np, mlp_fast as nn
+        >>> nn.Network.from_sizes([64, 8, 1]).plan(np.ones((1, 64)))
+        layers 0 to 2: 1 thread, 1 shard
+          forward    read_rows
+          forward  | dense_dots + relu               layer 0
+          ...
+        """
+        twin = copy.deepcopy(self)
+        if y is None:
+            return twin._engine.plan(partial(twin.predict, x))
+        dataset, state = twin._dataset(x, y, None, None), twin._state
+        state.start(twin._optimizer_for_fit(optimizer), twin.program.parameters)
+        return twin._engine.plan(partial(twin._engine.train, dataset, dataset.size, np.zeros(1), state, None))
 
     def get_parameters(self) -> Array:
-        """A flat copy of the parameters, layer by layer: weight (row-major), then bias."""
-        return self._engine.packed.parameters.copy()
+        """Copy the parameters into one vector.
+
+        Returns
+        -------
+        ndarray of shape (n_parameters,)
+            Layer by layer: weight (row-major), then bias. A layer's children follow it.
+
+        Examples
+        --------
+        >>> import mlp_fast as nn
+        >>> nn.Network.from_sizes([2, 3, 1]).get_parameters().shape
+        (13,)
+        """
+        return self.program.parameters.values.copy()
 
     def set_parameters(self, vector: ArrayLike) -> None:
+        """Overwrite the parameters.
+
+        Parameters
+        ----------
+        vector : array-like of shape (n_parameters,)
+            Laid out like `get_parameters`.
+
+        Examples
+        --------
+        >>> import mlp_fast as nn
+        >>> net = nn.Network([nn.Dense(1, 1)])
+        >>> net.set_parameters([2, 1])
+        >>> net.predict([[10]])
+        array([21.], dtype=float32)
+        """
         values = as_numeric("vector", vector)
         if values.shape != (self.n_parameters,):
             raise ValueError(f"vector must have shape ({self.n_parameters},), not {values.shape}")
-        self._engine.packed.parameters[:] = as_finite("vector", values, self.dtype)
+        self.program.parameters.values[:] = as_finite("vector", values, self.dtype)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the network and its training state to one safetensors file, atomically."""
+        """Write the network and its training state to one safetensors file, atomically.
+
+        Parameters
+        ----------
+        path : str or path-like
+            Only a writable, regular file is replaced.
+
+        Examples
+        --------
+        >>> import mlp_fast as nn
+        >>> nn.Network.from_sizes([2, 3, 1]).save("model.safetensors")
+        """
         networks.save(path, self._contents())
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str], *, custom: Iterable[Any] = (), n_threads: int | None = None) -> Self:
-        """Read a saved network. No code comes from the file: `custom` lists your own classes and functions."""
+    def load(
+        cls, path: str | os.PathLike[str], *, custom: Iterable[Callable[..., object]] = (), n_threads: int | None = None
+    ) -> Self:
+        """Read a saved network. No code comes from the file.
+
+        Parameters
+        ----------
+        path : str or path-like
+            A file of this or of any earlier version.
+        custom : iterable of classes and functions, optional
+            Those of your own that the network uses.
+        n_threads : int, optional
+            As for `Network`.
+
+        Returns
+        -------
+        Network
+            It continues its fit bit for bit.
+
+        Examples
+        --------
+        >>> import mlp_fast as nn
+        >>> nn.Network.from_sizes([2, 3, 1]).save("model.safetensors")
+        >>> nn.Network.load("model.safetensors").widths
+        (2, 3, 3, 1)
+        """
         network = cls.__new__(cls)
         with networks.opened(path, "network") as (description, tensors):
             network._restore(networks.rebuild(description, tensors, cls._layer_types, custom))
@@ -381,6 +741,7 @@ class Network:
         return network
 
     def _contents(self) -> networks.Contents:
+        assembly.refuse_new_children(self.program)
         state = self._state
         return networks.Contents(
             layers=list(self.layers),
@@ -388,9 +749,9 @@ class Network:
             dtype=self.dtype.name,
             seed=self._seed,
             precision=self._precision,
-            input_names=self._engine.input_names.names,
+            input_names=self._names.names,
             optimizer=state.optimizer,
-            optimizer_state={f"moments.{index}": each for index, each in enumerate(state.moments)},
+            optimizer_state=state.arrays,
             training=state.record(),
         )
 
@@ -399,14 +760,14 @@ class Network:
             assembly.own(contents.layers), contents.loss, contents.dtype, contents.seed, None, contents.precision
         )
         self.input_names = contents.input_names
+        parameters, arrays = self.program.parameters, {}
         if contents.optimizer is not None:
-            self._state.start(contents.optimizer, self._engine.packed.parameters)
-        for index, moment in enumerate(self._state.moments):
-            moment[:] = contents.optimizer_state[f"moments.{index}"]
-        self._state.resume(contents.training)
+            self._state.start(contents.optimizer, parameters)
+            arrays = upgrade_optimizer_state(contents.training, contents.optimizer_state, parameters, self.layers)
+        self._state.resume(contents.training, arrays)
 
     def __getstate__(self) -> dict[str, Any]:
-        ours = ("_seed", "_n_threads", "_precision", "_state", "_engine", "_fitting")
+        ours = ("_seed", "_n_threads", "_precision", "_state", "_engine", "_names", "_fitting")
         attributes = {name: value for name, value in vars(self).items() if name not in ours}
         return pickle_state(attributes, **self._contents()._asdict())
 
@@ -425,22 +786,4 @@ class Network:
         return copy.deepcopy(self)
 
     def __repr__(self) -> str:
-        engine = self._engine
-        rows = [
-            (
-                repr(layer),
-                f"{inputs} -> {outputs}",
-                f"{stop - start:,}",
-                engine.route(layer) + ", frozen" * layer.frozen,
-            )
-            for layer, (inputs, outputs), (start, stop) in zip(
-                engine.layers, pairwise(engine.widths), pairwise(engine.packed.offsets), strict=True
-            )
-        ]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = [f"  {a:{widths[0]}}  {b:{widths[1]}}  {c:>{widths[2]}}  {d}" for a, b, c, d in rows]
-        numbers = str(self.dtype)
-        if self._precision:
-            numbers += " with bfloat16 products" if engine.bfloat16 else " throughout (no bfloat16 products here)"
-        title = f"{type(self).__name__}: {self.n_parameters:,} parameters, {numbers}, loss {self.loss!r}"
-        return "\n".join([title, *lines])
+        return summary(type(self).__name__, self._engine, self._precision)

@@ -1,24 +1,20 @@
 """The Network of the compiled front door."""
 
-from collections.abc import Sequence
-from typing import Any, ClassVar
+from collections.abc import Mapping
+from typing import ClassVar
 
-from .._engines import compiled_layers, fused
-from .._engines.stepwise import Stepwise
-from .._layers.base import Layer
+from .._engines.compiled import CompiledEngine
+from .._engines.lone_layers import COMPILED_LAYERS
+from .._engines.protocol import Engine
+from .._layers.built_in import BuiltIn
 from . import base
 
 
 class Network(base.Network):
     __doc__ = base.Network.__doc__
 
-    _layer_types: ClassVar[dict[str, Any]] = base.Network._layer_types | {
-        kind.__name__: kind for kind in compiled_layers.WITH_KERNELS
-    }
-
-    @staticmethod
-    def _engine_type(layers: Sequence[Layer]) -> type[Stepwise]:
-        return fused.choose(layers)
+    _layer_types: ClassVar[Mapping[str, type[BuiltIn]]] = COMPILED_LAYERS
+    _engine_type: ClassVar[type[Engine]] = CompiledEngine
 
 
-COMPILED_CLASSES = Network._layer_types | {"Network": Network}
+COMPILED_CLASSES = COMPILED_LAYERS | {"Network": Network}

@@ -6,14 +6,14 @@ from numpy.typing import ArrayLike
 
 from .._data.arrays import Array
 from .._data.dataset import Dataset
-from .._engines.stepwise import Stepwise
+from .._engines.protocol import Engine
 from .._training.diagnosis import compare_with_constant
 
 
 class Objective:
     """Call it with flat parameters, which the network takes on, for the loss and its gradient."""
 
-    def __init__(self, engine: Stepwise, dataset: Dataset, set_parameters: Callable[[ArrayLike], None]) -> None:
+    def __init__(self, engine: Engine, dataset: Dataset, set_parameters: Callable[[ArrayLike], None]) -> None:
         self._engine, self._dataset, self._set_parameters, self._calls = engine, dataset, set_parameters, 0
 
     def __call__(self, parameters: ArrayLike) -> tuple[float, Array]:

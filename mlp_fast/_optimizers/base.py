@@ -1,4 +1,4 @@
-"""Optimizers. They hold settings only; the network keeps their moments and their count of steps."""
+"""What every optimizer has. It holds settings only: each network keeps a state of the optimizer's own making."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -6,6 +6,8 @@ from typing import Any, ClassVar, TypeAlias
 
 from .._data.arrays import Array
 from .._data.settings import check_choice, check_fraction, check_number
+from .._layers.packing import aligned_zeros
+from .._program.tensors import Parameters
 from .._storage.pickles import Versioned
 
 LearningRate: TypeAlias = float | Callable[[int], float]
@@ -24,17 +26,40 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
 
 @dataclass(eq=False)
 class Optimizer(Versioned):
-    """The base of all optimizers. For your own, subclass it, write `update`, and set `n_moments`.
+    """The base of all optimizers.
 
-    `learning_rate` is a number, a schedule, or a function of the epoch (0, 1, 2, ...).
-    `clip_norm` scales the whole gradient down to that norm at most. After it, the weights of dense
-    layers (not biases or normalisations) get the penalties `l1` |w| and `l2` w^2 / 2, which count
-    towards the training loss, and shrink by `weight_decay` times the learning rate.
-    A setting changed later takes effect from the next epoch.
+    For your own, subclass it and write `update`, which sees flat vectors. To treat a matrix as a matrix, write
+    `initial_state` and `update_tensors` instead. A setting that you change takes effect from the next epoch.
 
-    `convention="sklearn"` follows scikit-learn where it differs from PyTorch: a batch's summed loss
-    and the penalties are divided by the batch's total weight, SGD's velocity includes the learning
-    rate, and Adam's epsilon is added before the bias correction.
+    Parameters
+    ----------
+    learning_rate : float, Schedule or callable, default 1e-3
+        A plain function gets the epoch: 0, 1, 2 and so on.
+    l1, l2 : float, default 0
+        Add ``l1 * abs(w) + l2 * w**2 / 2`` to the training loss, for the weights of dense layers.
+    weight_decay : float, default 0
+        Shrink those weights by this times the learning rate, at each step.
+    clip_norm : float, optional
+        Scale the whole gradient down to this norm at most, before the penalties.
+    convention : {"pytorch", "sklearn"}, default "pytorch"
+        With "sklearn", a batch's summed loss and the penalties are divided by the batch's total weight, SGD's
+        velocity includes the learning rate, and Adam's epsilon is added before the bias correction.
+
+    Attributes
+    ----------
+    n_moments : int
+        Set it in your class: how many arrays like the parameters `update` needs. They start as zeros.
+
+    Examples
+    --------
+    >>> import numpy as np, mlp_fast as nn
+    >>> class SignDescent(nn.Optimizer):
+    ...     def update(self, parameters, gradient, moments, rate, step):
+    ...         parameters -= rate * np.sign(gradient)
+    >>> net = nn.Network([nn.Dense(1, 1, init="zeros")])
+    >>> history = net.fit([[1]], [5], optimizer=SignDescent(0.5), epochs=1)
+    >>> net.get_parameters()
+    array([0.5, 0.5], dtype=float32)
     """
 
     learning_rate: LearningRate = 1e-3
@@ -46,13 +71,60 @@ class Optimizer(Versioned):
     convention: str = "pytorch"
 
     n_moments: ClassVar[int] = 0
-    """How many arrays like the parameters `update` needs. They start as zeros."""
 
     def update(self, parameters: Array, gradient: Array, moments: Sequence[Array], rate: float, step: int) -> None:
-        """Change flat `parameters` and `moments` in place. `gradient` may be overwritten; `step` counts from 1."""
+        """Take one step on a run of the flat parameters, in place.
+
+        Parameters
+        ----------
+        parameters, gradient : ndarray of shape (size,)
+            The gradient is clipped and has the penalties. It may be overwritten.
+        moments : sequence of ndarray of shape (size,)
+            The same run of each of the `n_moments` arrays.
+        rate : float
+            This step's learning rate.
+        step : int
+            Counts from 1.
+        """
         raise NotImplementedError(
             f"{type(self).__name__} must define update(parameters, gradient, moments, rate, step)"
         )
+
+    def initial_state(self, parameters: Parameters) -> dict[str, Array]:
+        """Lay out what the optimizer remembers of one network, which keeps and saves it.
+
+        Parameters
+        ----------
+        parameters : Parameters
+            All of the network's tensors, frozen or not.
+
+        Returns
+        -------
+        dict of str to ndarray
+            Arrays of any shapes. By default, `n_moments` flat vectors of zeros.
+        """
+        return {name: aligned_zeros(parameters.values.size, parameters.values.dtype) for name in self._moment_names()}
+
+    def update_tensors(self, parameters: Parameters, state: dict[str, Array], rate: float, step: int) -> None:
+        """Take one step, by changing each tensor's `values` in place. By default it calls `update`.
+
+        Parameters
+        ----------
+        parameters : Parameters
+            The tensors that are not frozen. Each one's `gradient` is clipped and has the penalties.
+        state : dict of str to ndarray
+            What `initial_state` returned, to be changed.
+        rate : float
+            This step's learning rate.
+        step : int
+            Counts from 1.
+        """
+        moments = [state[name] for name in self._moment_names()]
+        for run in parameters.runs:
+            self.update(parameters.values[run], parameters.gradient[run], [each[run] for each in moments], rate, step)
+
+    def _moment_names(self) -> list[str]:
+        return [f"moments.{index}" for index in range(self.n_moments)]
 
     def _kernel_settings(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("l1", "l2", "weight_decay", "clip_norm", "convention")}

@@ -1,5 +1,6 @@
 """What a network remembers between fits, so that the next one continues exactly."""
 
+import copy
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from .._data.arrays import Array
 from .._data.settings import check_integer, check_number
-from .._layers.base import aligned_zeros
+from .._program.tensors import Parameters
 from .base import Optimizer
 from .schedules import Schedule
 
@@ -16,7 +17,7 @@ from .schedules import Schedule
 class TrainingState:
     rng: "np.random.Generator"  # shuffles
     optimizer: Optimizer | None = None
-    moments: tuple[Array, ...] = ()
+    arrays: dict[str, Array] = field(default_factory=dict)  # the optimizer's own, as it has laid them out
     # The optimizer's steps, in an array so that the kernels can keep it right through Ctrl-C.
     count: Array = field(default_factory=lambda: np.zeros(1, np.int64))
     earlier_steps: int = 0  # before `count` last started again
@@ -29,6 +30,12 @@ class TrainingState:
         """All steps so far. Dropout's masks follow it."""
         return self.earlier_steps + int(self.count[0])
 
+    @property
+    def moments(self) -> tuple[Array, ...]:
+        """The flat vectors among those arrays."""
+        names = self.optimizer._moment_names() if self.optimizer else ()
+        return tuple([self.arrays[name] for name in names if name in self.arrays])
+
     def record(self) -> dict[str, Any]:
         """All but the optimizer and its arrays, as plain data."""
         return {
@@ -40,20 +47,29 @@ class TrainingState:
             "rng": self.rng.bit_generator.state,
         }
 
-    def resume(self, record: dict[str, Any]) -> None:
+    def resume(self, record: dict[str, Any], arrays: dict[str, Array]) -> None:
+        """Take on what was stored, after `start`."""
+        for name, first in self.arrays.items():
+            if np.shape(arrays[name]) != np.shape(first):
+                raise ValueError(f"the optimizer's {name} has shape {np.shape(arrays[name])}, not {np.shape(first)}")
+        for name, stored in arrays.items():
+            if isinstance(held := self.arrays.get(name), np.ndarray) and held.dtype == np.asarray(stored).dtype:
+                held[...] = stored
+            else:
+                self.arrays[name] = copy.copy(stored)
         self.rng.bit_generator.state = record["rng"]
         self.count[0] = check_integer("count", record["count"], 0)
         self.earlier_steps = check_integer("earlier_steps", record["earlier_steps"], 0)
         self.epoch = check_integer("epoch", record["epoch"], 0)
         self.schedule_memory, self.missing = dict(record["schedule_memory"]), record["missing"]
 
-    def start(self, optimizer: Optimizer, parameters: Array) -> None:
+    def start(self, optimizer: Optimizer, parameters: Parameters) -> None:
         self.optimizer, self.epoch, self.schedule_memory, self.missing = optimizer, 0, {}, None
-        self.forget_moments(parameters)
+        self.forget_arrays(parameters)
 
-    def forget_moments(self, parameters: Array) -> None:
+    def forget_arrays(self, parameters: Parameters) -> None:
         assert self.optimizer is not None
-        self.moments = tuple(aligned_zeros(parameters.size, parameters.dtype) for _ in range(self.optimizer.n_moments))
+        self.arrays = dict(self.optimizer.initial_state(parameters))
         self.earlier_steps, self.count[0] = self.step, 0
 
     def refuse_spent_rate(self, first_rate: float, epochs: int) -> None:

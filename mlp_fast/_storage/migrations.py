@@ -4,17 +4,22 @@ import importlib
 import re
 import sys
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from .._data.arrays import Array
 
+if TYPE_CHECKING:
+    from .._program.tensors import Parameters
+
 FORMAT_VERSION = 3
 
 Stored = tuple[dict[str, Any], dict[str, Array]]  # a description and its tensors
+
+WITHOUT_CHILDREN = "without children"
 
 # Files.
 
@@ -23,10 +28,27 @@ def upgrade_file(version: int, description: dict[str, Any], tensors: dict[str, A
     if version == 1 and "kinds" in description:
         description, tensors = _columns_of_format_1(description, tensors)
     if version <= 2:
+        for network in [description] if "layers" in description else description.get("networks", ()):
+            network["layers"] = [layer | {"children": {}} for layer in network["layers"]]
+            network["training"][WITHOUT_CHILDREN] = True
         tensors = {
             re.sub(r"^(networks\.\d+\.)?(?=moments\.)", r"\1optimizer.", name): each for name, each in tensors.items()
         }
     return description, tensors
+
+
+def upgrade_optimizer_state(
+    training: dict[str, Any], arrays: dict[str, Array], parameters: "Parameters", layers: Sequence[object]
+) -> dict[str, Array]:
+    """Up to format 2, the layers that a layer held were not trained, and so had no part in the moments."""
+    if not training.get(WITHOUT_CHILDREN):
+        return arrays
+    top = set(map(id, layers))
+    trained = np.repeat([id(each.layer) in top for each in parameters], [each.values.size for each in parameters])
+    widened = {name: np.zeros(len(trained), parameters.values.dtype) for name in arrays}
+    for name, moment in arrays.items():
+        widened[name][trained] = moment.reshape(trained.sum())
+    return widened
 
 
 def _columns_of_format_1(description: dict[str, Any], tensors: dict[str, Array]) -> Stored:
@@ -136,11 +158,7 @@ def unversioned_pickle(kind: str, stored: Any) -> tuple[dict[str, Any], dict[str
         return stored[1], _network_state(*stored[0].fields)
     attributes = (stored[0] or {}) | stored[1] if isinstance(stored, tuple) else dict(stored)  # the second are slots
     state = {}
-    if kind == "layer" and "edges" in attributes and "_ramps" in attributes:
-        del attributes["_sources"], attributes["_ramps"]
-    elif kind == "layer" and "momentum" in attributes:
-        attributes.pop("_tracing", None)
-    elif kind == "mlp":
+    if kind == "mlp":
         attributes.pop("_implied", None)
         names = ("network", "built_from", "first_rate", "stalled", "multilabel")
         state = {name: attributes.pop(f"_{name}") for name in names if f"_{name}" in attributes}
@@ -166,7 +184,8 @@ def _network_state(
         "input_names": input_names,
         "optimizer": old["optimizer"],
         "optimizer_state": {f"moments.{index}": moment for index, moment in enumerate(old["moments"])},
-        "training": training | {"count": int(old["count"][0]), "rng": old["rng"].bit_generator.state},
+        "training": training
+        | {"count": int(old["count"][0]), "rng": old["rng"].bit_generator.state, WITHOUT_CHILDREN: True},
     }
 
 

@@ -9,14 +9,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._data.arrays import Array
-from .._data.settings import arguments_of, check_dtype, check_integer
-from .._layers.base import Layer, Weighted, pack
+from .._data.settings import Precision, arguments_of, check_dtype, check_integer
+from .._layers.base import Layer
+from .._layers.built_in import is_built_in
+from .._layers.children import descendants, family_tree
+from .._layers.dropout import Dropout
+from .._layers.packing import pack
+from .._layers.weighted import Weighted
 from .._losses import LOSSES
 from .._losses.base import Loss
 from .._optimizers import OPTIMIZERS
 from .._optimizers.base import Optimizer
 from .._optimizers.schedules import SCHEDULES, Schedule
 from . import migrations
+
+CHILD = "mlp_fast child"  # marks a layer among the arguments of its holder
 
 
 class Contents(NamedTuple):
@@ -26,7 +33,7 @@ class Contents(NamedTuple):
     loss: Loss
     dtype: str
     seed: int
-    precision: str | None
+    precision: Precision
     input_names: list[str | int] | None
     optimizer: Optimizer | None
     optimizer_state: dict[str, Array]
@@ -39,7 +46,7 @@ class UnknownNameError(ValueError):
         self.name = name
 
 
-def _describe(part: Any) -> dict[str, Any]:
+def _describe(part: Any, paths: Mapping[int, str] = {}) -> dict[str, Any]:
     """The user's own classes are marked, so that one is never taken for a built-in of the same name."""
     name = type(part).__name__
     try:
@@ -48,12 +55,32 @@ def _describe(part: Any) -> dict[str, Any]:
         raise TypeError(
             f"to be saved, {name} must keep its arguments as attributes of the same names: {error}"
         ) from None
+    arguments = {key: _with_layers_described(value, paths) for key, value in arguments.items()}
     rate = arguments.get("learning_rate")
     if isinstance(rate, Schedule):
         arguments["learning_rate"] = _describe(rate)
     elif callable(rate):
         arguments["learning_rate"] = {"type": getattr(rate, "__name__", type(rate).__name__), "custom": True}
     return {"type": name, "custom": type(part).__module__.partition(".")[0] != "mlp_fast", "settings": arguments}
+
+
+def _with_layers_described(value: Any, paths: Mapping[int, str]) -> Any:
+    """A layer may have been given its children as arguments."""
+    if isinstance(value, Layer) and id(value) in paths:
+        return {CHILD: paths[id(value)]} | _describe(value, paths)
+    if isinstance(value, dict):
+        return {key: _with_layers_described(each, paths) for key, each in value.items()}
+    return [_with_layers_described(each, paths) for each in value] if isinstance(value, list | tuple) else value
+
+
+def _describe_layer(layer: Layer) -> dict[str, Any]:
+    held = descendants(layer)
+    children = {
+        path: {"frozen": bool(child.frozen)} | ({"seed": child.seed} if isinstance(child, Dropout) else {})
+        for path, child in held.items()
+    }
+    paths = {id(child): path for path, child in held.items()}
+    return _describe(layer, paths) | {"frozen": bool(layer.frozen), "children": children}
 
 
 def flatten(contents: Contents) -> tuple[dict[str, Any], dict[str, Array]]:
@@ -63,13 +90,14 @@ def flatten(contents: Contents) -> tuple[dict[str, Any], dict[str, Array]]:
         "precision": contents.precision,
         "seed": contents.seed,
         "input_names": contents.input_names,
-        "layers": [_describe(layer) | {"frozen": bool(layer.frozen)} for layer in contents.layers],
+        "layers": list(map(_describe_layer, contents.layers)),
         "loss": _describe(contents.loss),
         "training": contents.training | {"optimizer": optimizer},
     }
     tensors = {f"optimizer.{name}": np.asarray(array) for name, array in contents.optimizer_state.items()}
     for index, layer in enumerate(contents.layers):
-        tensors |= {f"layers.{index}.{name}": array for name, array in (layer.parameters | layer.buffers).items()}
+        own = layer._program_tensors(f"layers.{index}.").values()
+        tensors |= {each.name: each.values for each in own if each.role != "constant"}
     return description, tensors
 
 
@@ -80,11 +108,14 @@ def save(path: str | os.PathLike[str], contents: Contents) -> None:
 
 
 class _Builder:
-    def __init__(self, layer_types: Mapping[str, Any], custom: Iterable[Any], tensors: dict[str, Array]) -> None:
+    def __init__(
+        self, layer_types: Mapping[str, type[Layer]], custom: Iterable[Any], tensors: dict[str, Array]
+    ) -> None:
         others = (*LOSSES.values(), *OPTIMIZERS.values(), *SCHEDULES)
-        self.built_in = {**layer_types, **{kind.__name__: kind for kind in others}}
+        self.built_in: dict[str, Any] = {**layer_types, **{kind.__name__: kind for kind in others}}
         self.custom = {getattr(each, "__name__", type(each).__name__): each for each in custom}
         self.tensors = tensors
+        self.children: dict[str, Layer] = {}  # those among the arguments of the layer in hand
 
     def build(self, description: dict[str, Any], base: type | None = None) -> Any:
         name = description["type"]
@@ -95,10 +126,19 @@ class _Builder:
             return kind
         if not issubclass(kind, base or Schedule):
             raise TypeError(f"{name} is out of place")
-        arguments = dict(description["settings"])
+        arguments = {key: self.with_layers(value) for key, value in description["settings"].items()}
         if isinstance(arguments.get("learning_rate"), dict):
             arguments["learning_rate"] = self.build(arguments["learning_rate"])
         return kind(**arguments)
+
+    def with_layers(self, value: Any) -> Any:
+        if isinstance(value, dict) and CHILD in value:
+            if value[CHILD] not in self.children:
+                self.children[value[CHILD]] = self.build(value, Layer)
+            return self.children[value[CHILD]]
+        if isinstance(value, dict):
+            return {key: self.with_layers(each) for key, each in value.items()}
+        return list(map(self.with_layers, value)) if isinstance(value, list) else value
 
     def take(self, name: str, shape: tuple[int, ...]) -> Array:
         tensor = self.tensors.pop(name)
@@ -107,17 +147,24 @@ class _Builder:
         return tensor
 
     def layer(self, index: int, description: dict[str, Any], dtype: np.dtype[Any]) -> Layer:
-        layer = self.build(description, Layer)
+        self.children = {}
+        layer, children = self.build(description, Layer), description["children"]
+        self.fill(layer, f"layers.{index}", description, dtype)
+        for path, child, _ in family_tree([layer])[1:]:
+            if (path := path.removeprefix("layers.0.")) in children:  # or else it stays as its holder made it
+                self.fill(child, f"layers.{index}.{path}", children[path], dtype)
+        return layer
+
+    def fill(self, layer: Layer, path: str, description: dict[str, Any], dtype: np.dtype[Any]) -> None:
         layer.frozen = bool(description["frozen"])
-        if isinstance(layer, Weighted) and not description["custom"]:  # nothing is allocated until the shapes agree
-            layer._adopt(
-                {name: self.take(f"layers.{index}.{name}", shape) for name, shape in layer.shapes().items()}, dtype
-            )
-            return layer
+        if isinstance(layer, Dropout) and "seed" in description:
+            vars(layer)["seed"] = check_integer("seed", description["seed"], 0)
+        if isinstance(layer, Weighted) and is_built_in(layer):  # nothing is allocated until the shapes agree
+            layer._adopt({name: self.take(f"{path}.{name}", shape) for name, shape in layer._shapes().items()}, dtype)
+            return
         pack([layer], dtype)
         for arrays in (layer.parameters, layer.buffers):
-            arrays.update({name: self.take(f"layers.{index}.{name}", array.shape) for name, array in arrays.items()})
-        return layer
+            arrays.update({name: self.take(f"{path}.{name}", array.shape) for name, array in arrays.items()})
 
 
 def take_all(tensors: dict[str, Array], prefix: str) -> dict[str, Array]:
@@ -125,7 +172,10 @@ def take_all(tensors: dict[str, Array], prefix: str) -> dict[str, Array]:
 
 
 def rebuild(
-    description: dict[str, Any], tensors: dict[str, Array], layer_types: Mapping[str, Any], custom: Iterable[Any] = ()
+    description: dict[str, Any],
+    tensors: dict[str, Array],
+    layer_types: Mapping[str, type[Layer]],
+    custom: Iterable[Any] = (),
 ) -> Contents:
     builder, dtype = _Builder(layer_types, custom, tensors), check_dtype(description["dtype"])
     layers = [builder.layer(index, each, dtype) for index, each in enumerate(description["layers"])]

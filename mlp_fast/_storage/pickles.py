@@ -12,7 +12,7 @@ def pickle_state(attributes: dict[str, Any], **state: object) -> dict[str, Any]:
 
 
 def unpickle_state(
-    stored: Any, kind: Literal["plain", "layer", "network", "mlp", "tabular"] = "plain"
+    stored: Any, kind: Literal["plain", "network", "mlp", "tabular"] = "plain"
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     if not isinstance(stored, dict) or KEY not in stored:
         return migrations.unversioned_pickle(kind, stored)

@@ -7,25 +7,25 @@ import numpy as np
 
 from .._data.dataset import Dataset
 from .._data.sampling import sample_rows
-from .._engines.stepwise import Stepwise
+from .._engines.protocol import Engine
 from .._errors import FitWarning
 
 GLANCE_ROWS, SAMPLE_ROWS = 128, 2048
 
 
-def _constant_loss(engine: Stepwise, dataset: Dataset, rows: int) -> tuple[float, Dataset]:
+def _constant_loss(engine: Engine, dataset: Dataset, rows: int) -> tuple[float, Dataset]:
     """The loss of the best constant on a sample of the rows, or NaN if it says nothing."""
-    rows = max(16, min(rows, 16 * rows // engine.outputs))
+    rows = max(16, min(rows, 16 * rows // engine.program.widths[-1]))
     sample = dataset.part(sample_rows(dataset.size, rows))
     y, weights = sample.y[sample.order], None if sample.weights is None else sample.weights[sample.order]
     telling = (y != y[0]).any() and (weights is None or weights.any())
-    if not telling or (constant := engine.loss.best_constant(y, weights, engine.outputs)) is None:
+    if not telling or (constant := engine.program.loss.best_constant(y, weights, engine.program.widths[-1])) is None:
         return math.nan, sample
-    values = engine.loss.evaluate(np.tile(constant, (len(y), 1)), y)[0]
+    values = engine.program.loss.evaluate(np.tile(constant, (len(y), 1)), y)[0]
     return float(np.mean(values if weights is None else values * weights)), sample
 
 
-def compare_with_constant(engine: Stepwise, dataset: Dataset, last_loss: float, steps: int, stacklevel: int) -> None:
+def compare_with_constant(engine: Engine, dataset: Dataset, last_loss: float, steps: int, stacklevel: int) -> None:
     if steps <= 2 or dataset.size < 16:
         return
     # A small sample is enough to clear most fits.

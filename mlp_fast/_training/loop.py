@@ -6,8 +6,7 @@ from typing import NoReturn
 
 import numpy as np
 
-from .._data.frames import InputNames
-from .._engines.stepwise import Stepwise
+from .._engines.protocol import Engine
 from .._errors import DivergenceError
 from .._optimizers.schedules import Schedule
 from .._optimizers.state import TrainingState
@@ -25,17 +24,17 @@ class Trainer:
 
     def __init__(
         self,
-        engine: Stepwise,
+        engine: Engine,
         state: TrainingState,
         loader: Loader,
         stopping: EarlyStopping | None,
         metric: Callable[[], float] | None,
         gradient_norms: bool,
-        names: InputNames,
+        on_first_step: Callable[[], None],
     ) -> None:
         self.engine, self.state, self.loader, self.stopping, self.metric = engine, state, loader, stopping, metric
-        self.measuring, self.names = gradient_norms, names
-        self.history, self.guard, self.steps = History(), LastGoodWeights(engine.packed.values), 0
+        self.measuring, self.on_first_step = gradient_norms, on_first_step
+        self.history, self.guard, self.steps = History(), LastGoodWeights(engine.program.memory), 0
 
     def run(self, epochs: int, callbacks: Sequence[Callable[[History], object]], progress: bool, warn: bool) -> History:
         history = self.history
@@ -56,12 +55,12 @@ class Trainer:
 
     def train_epoch(self, epochs: int) -> None:
         total, penalty, rows, steps, rate = 0.0, 0.0, 0, 0, 0.0
-        norms = np.zeros(len(self.engine.layers)) if self.measuring else None
+        norms = np.zeros(len(self.engine.program.ops)) if self.measuring else None
         self.guard.before_epoch()
         for dataset, batch, rates in self.loader.epoch(self.state):
             if self.steps + steps == 0:
                 self.state.refuse_spent_rate(float(rates[0]), epochs)
-                self.engine.input_names = self.names
+                self.on_first_step()
             record = self.engine.train(dataset, batch, rates, self.state, norms)
             (losses, penalties), last_rows = record.tolist(), dataset.size - batch * (len(rates) - 1)
             if steps == 0:
@@ -77,10 +76,10 @@ class Trainer:
         self.history.loss.append((total + penalty) / rows)
         self.history.penalty.append(penalty / rows)
         self.history.learning_rate.append(rate)
-        for index, layer in enumerate(self.engine.layers if norms is not None else ()):
-            if layer.parameters and norms is not None:
-                name = f"{index}: {type(layer).__name__}"
-                self.history.gradient_norms.setdefault(name, []).append(float(norms[index]) / steps)
+        for op in self.engine.program.ops if norms is not None else ():
+            if norms is not None and any(each.offset is not None for each in op.tensors.values()):
+                name = f"{op.position}: {type(op.layer).__name__}"
+                self.history.gradient_norms.setdefault(name, []).append(float(norms[op.position]) / steps)
 
     def validate(self) -> None:
         history = self.history
@@ -96,7 +95,7 @@ class Trainer:
 
     def diverge(self, what: str, epoch: int, at_first_step: bool = False) -> NoReturn:
         self.guard.restore()
-        self.state.forget_moments(self.engine.packed.parameters)
+        self.state.forget_arrays(self.engine.program.parameters)
         cause = (
             "It was so before any update: scale x and y, and check the initial weights."
             if at_first_step
@@ -110,7 +109,7 @@ class Trainer:
         """No step has tried the last update, and a fit can also fail without overflowing."""
         engine, dataset = self.engine, self.loader.latest
         # Squared gradients overflow before the loss does, and then freeze their weights.
-        arrays = (engine.packed.values, *self.state.moments[-1:])
+        arrays = (engine.program.memory, *self.state.moments[-1:])
         if not all(map(engine.is_finite, arrays)):
             self.diverge("a weight or its gradient", len(self.history))
         if not math.isfinite(engine.mean_loss(dataset.part(slice(PROBE_ROWS)))):

@@ -113,4 +113,4 @@ class Checkpoint:
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "best")
             path.write_bytes(self.file.execute("SELECT best_network FROM search").fetchone()[0])
-            return type(like).load(path, custom=map(type, (*like.layers, like.loss)))
+            return type(like).load(path, custom=map(type, (*like.program.layers.values(), like.loss)))

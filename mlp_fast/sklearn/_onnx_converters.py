@@ -41,9 +41,9 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
     model, outputs = operator.raw_operator, [each.full_name for each in operator.outputs]
     g = OnnxGraph(np.float64 if _is_double(operator) else np.float32, scope.get_unique_variable_name("mlp_fast") + "_")
     scores = g.scores(g.cast(operator.inputs[0].full_name, g.dtype), model.network_)
-    result = g.predictions(scores, model.network_)
+    result = g.head(scores, model.network_, "predict")
     if isinstance(model, MLPClassifier):
-        g("Identity", g.probabilities(scores, model.network_), output=outputs[1])
+        g("Identity", g.head(scores, model.network_, "predict_proba"), output=outputs[1])
         if not model._multilabel:
             labels = np.resize(_labels(model), max(2, len(model.classes_)))
             result = g("Gather", labels, g("Reshape", result, np.array([-1])))

@@ -1,0 +1,185 @@
+"""The engine that runs a prediction, or a whole epoch, in one native call.
+
+A layer of the user's own splits the program into compiled segments, which an eager engine chains together. So does
+an op that needs a whole batch, but only for the backward pass.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import groupby
+from typing import TYPE_CHECKING, final
+
+import numpy as np
+
+from .._data.arrays import Array, Rows, is_sparse
+from .._data.dataset import Dataset
+from .._layers.built_in import BuiltIn
+from .._layers.packing import FlatVectors
+from .._optimizers import kernel_settings
+from .._optimizers.state import TrainingState
+from .._optimizers.update import update_in_numpy
+from .._program.ops import PYTHON, Op, Program
+from .._program.plans import Call, Plan, Run
+from .._program.tensors import Parameters
+from . import native
+from .compiled_segments import CompiledSegment
+from .eager import EagerEngine
+from .protocol import Method
+from .segments import LayerSegment, Segment
+
+if TYPE_CHECKING:
+    from .extension import NativeProgram
+
+SMALL_INPUT = 4096  # values that are converted at once
+
+
+def _update(threads: list[int], state: TrainingState, parameters: Parameters, rate: float, scale: float) -> float:
+    if (settings := kernel_settings(state.optimizer)) is None:
+        return update_in_numpy(state, parameters, rate, scale)
+    values, gradient, spans = parameters.values, parameters.gradient, parameters._spans
+    return native.kernels(values.dtype).update_arrays(
+        settings, values, state.moments, gradient, spans, rate, state.count[0], scale, threads[0]
+    )
+
+
+def _split(ops: Sequence[Op], flat: FlatVectors) -> list[Segment]:
+    segments: list[Segment] = []
+    for alone, group in groupby(ops, lambda op: op.type is PYTHON or op.type.needs_whole_batch):
+        run = list(group)
+        segments += map(LayerSegment, run) if alone else [CompiledSegment(run, flat)]
+    return segments
+
+
+@final
+class CompiledEngine:
+    def __init__(self, program: Program) -> None:
+        self.program, self.kernels, self.bfloat16 = program, native.kernels(program.dtype), False
+        flat, loss = FlatVectors(program.memory, program.parameters.gradient), program.loss
+        segments = _split(program.ops, flat)
+        self.compiled = [each for each in segments if isinstance(each, CompiledSegment)]
+        # The whole program as one segment: for both passes, and for the forward pass at least.
+        self.whole = self.forward = self.compiled[0] if self.compiled == segments else None
+        if self.whole is None and not any(op.type is PYTHON for op in program.ops):
+            self.forward = CompiledSegment(program.ops, flat)
+            self.compiled.append(self.forward)
+        heads = {"forward": "scores", "finite_forward": "finite_scores"} | program.heads
+        self.heads = {method: native.head_code(head) for method, head in heads.items()} if self.forward else {}
+        self.loss, fused_loss = None, None
+        if program.heads:
+            self.loss = self.kernels.BoundLoss(loss.name, np.array(loss._kernel_settings(), program.dtype))
+            if isinstance(segments[-1], CompiledSegment):
+                fused_loss = partial(segments[-1].fused_loss, self.loss)
+        self._threads = [0]  # shared with the update, which must not refer back to this engine and so keep it alive
+        self.eager = EagerEngine(program, segments, fused_loss, partial(_update, self._threads))
+
+    def configure(self, threads: int, bfloat16: bool) -> None:
+        self._threads[0], self.bfloat16 = threads, bfloat16 and native.has_bfloat16()
+        for segment in self.compiled:
+            segment.program.threads, segment.program.bfloat16 = threads, self.bfloat16
+        for layer in self.program.layers.values():
+            if isinstance(layer, BuiltIn):
+                vars(layer).update(_threads=threads, _bfloat16=self.bfloat16)
+
+    def predict(self, x: object, method: Method, checked: bool = False) -> Array | None:
+        if (head := self.heads.get(method)) is None or self.forward is None:
+            return None
+        # Float arrays need no Python check: the kernels give None for whatever they will not take.
+        result = self.forward.program.predict(x, head)
+        if result is None and type(x) is np.ndarray and x.dtype.kind in "biu" and x.size <= SMALL_INPUT:
+            return self.forward.program.predict(x.astype(self.program.dtype), head)
+        if result is None and checked and is_sparse(x):
+            program, rows = self.forward.program_for(x)
+            return program.predict(rows, head)
+        return result
+
+    def outputs(self, x: object, checked: bool) -> list[Array] | None:
+        if self.forward is None:
+            return self.eager.outputs(x, checked)
+        return self.forward.outputs(x) if checked else self.forward.program.every_output(x)
+
+    def scores(self, x: Rows) -> Array:
+        return (self.forward or self.eager).scores(x)
+
+    def mean_loss(self, dataset: Dataset) -> float:
+        if self.forward is None or self.loss is None:
+            return self.eager.mean_loss(dataset)
+        total = 0.0
+        for block in dataset.blocks(64):
+            program, rows = self.forward.program_for(block.x, block.size)
+            total += float(program.loss_sums((rows, *block[1:]), self.loss).sum())
+        return total / dataset.size
+
+    def loss_and_gradient(self, dataset: Dataset) -> tuple[float, Array]:
+        if self.whole is None or self.loss is None:
+            return self.eager.loss_and_gradient(dataset)
+        loss, total = 0.0, None
+        for block in dataset.blocks(64):
+            fraction, gradient = block.size / dataset.size, np.zeros_like(self.whole.gradient)
+            loss += fraction * self.whole.backpropagate(block, self.loss, None, gradient)
+            total = gradient if fraction == 1 else fraction * gradient + (0 if total is None else total)
+        assert total is not None
+        self.eager.show_gradient(total)
+        return loss, total
+
+    def input_gradient(self, x: Array, dy: Array) -> Array:
+        if self.whole is None:
+            return self.eager.input_gradient(x, dy)
+        self.eager.show_gradient(None)
+        dx, nothing_learns = np.empty_like(x), bytes(len(self.whole.ops))
+        self.whole.program.gradient((x, dy, None, None), None, nothing_learns, self.whole.gradient, dx, None)
+        return dx
+
+    def train(self, dataset: Dataset, batch: int, rates: Array, state: TrainingState, norms: Array | None) -> Array:
+        whole, loss, optimizer = self.whole, self.loss, kernel_settings(state.optimizer)
+        if whole is None or loss is None or optimizer is None:
+            return self.eager.train(dataset, batch, rates, state, norms)
+        self.eager.show_gradient(None)
+        record, before, learns = np.zeros((2, len(rates))), int(state.count[0]), whole.learns()
+
+        def run(program: "NativeProgram", rows: object, moments: tuple[Array, ...]) -> None:
+            data = (rows, *dataset[1:])
+            program.train(data, loss, batch, learns, optimizer, moments, rates, state.step, state.count, record, norms)
+
+        if isinstance(dataset.x, np.ndarray):
+            run(whole.program, dataset.x, state.moments)
+        else:
+            with whole.input_major(self.program.memory, *state.moments) as (parameters, *moments):
+                run(whole.sparse_program(parameters), whole.sparse_rows(dataset.x), tuple(moments))
+        return record[:, : state.count[0] - before]
+
+    def permutation(self, rng: "np.random.Generator", rows: int) -> Array:
+        if rows >> 32:
+            return self.eager.permutation(rng, rows)
+        order = np.arange(rows)
+        self.kernels.shuffle(rng.bit_generator, order)
+        return order
+
+    def is_finite(self, values: Array) -> bool:
+        return self.kernels.is_finite(values, self._threads[0])
+
+    def route(self, op: Op) -> str:
+        if op.type is PYTHON:
+            return "Python"
+        if op.type.needs_whole_batch:
+            return "compiled, fused for predictions" if self.forward else "compiled"
+        return "compiled, fused"
+
+    def plan(self, work: Callable[[], object]) -> Plan:
+        for segment in self.compiled:
+            segment.program.log = []
+        work()
+        segments = [self.forward] if self.forward and self.forward.program.log else self.eager.segments
+        return Plan(tuple(map(_run_of, segments)))
+
+
+def _run_of(segment: Segment) -> Run:
+    """From the reports of its native calls. One that took several slices has reported as often."""
+    positions = range(segment.ops[0].position, segment.ops[-1].position + 1)
+    if not isinstance(segment, CompiledSegment) or not (reports := segment.program.log):
+        return Run(positions)
+    calls = [
+        Call(phase, kernel, None if op is None else segment.ops[op].position, epilogue, waits)
+        for made, _ in groupby(report["calls"] for report in reports)
+        for phase, kernel, op, epilogue, waits in made
+    ]
+    return Run(positions, tuple(calls), max(report["threads"] for report in reports), reports[-1]["shards"])

@@ -1,0 +1,189 @@
+"""Backpropagation driven from Python. On single layers, this is the whole of the reference's engine."""
+
+import math
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeAlias, final
+
+import numpy as np
+
+from .._data.arrays import Array, Rows, as_contiguous, row_blocks
+from .._data.dataset import Dataset
+from .._optimizers.state import TrainingState
+from .._optimizers.update import update_in_numpy
+from .._program.ops import Op, Program
+from .._program.plans import Plan, Run
+from .._program.tensors import Parameters
+from .protocol import Method
+from .segments import LayerSegment, Segment
+
+# The last segment and the loss as one call: from (x, batch, step, wants_dx) to the mean loss and dx.
+FusedLoss: TypeAlias = Callable[[Rows, Dataset, int | None, bool], tuple[float, Array | None]]
+Update: TypeAlias = Callable[[TrainingState, Parameters, float, float], float]
+
+
+@final
+class EagerEngine:
+    """The compiled engine gives it other parts, for the work that no single native call can do."""
+
+    bfloat16 = False
+
+    def __init__(
+        self,
+        program: Program,
+        segments: Sequence[Segment] | None = None,
+        fused_loss: FusedLoss | None = None,
+        update: Update = update_in_numpy,
+    ) -> None:
+        self.program, self.fused_loss, self.update = program, fused_loss, update
+        self.segments = segments or [LayerSegment(op) for op in program.ops]
+        self.lock = threading.RLock()  # layers keep values from forward to backward
+        self._gradients_shown = True
+
+    # The algorithm.
+
+    def backpropagate(self, batch: Dataset, step: int | None, lowest: int) -> float:
+        """A batch's mean loss. It leaves the gradient of the segments from `lowest` on in the flat vector."""
+        x, pullbacks, dy = batch.x, [], None
+        for index, segment in enumerate(self.segments[:-1] if self.fused_loss else self.segments):
+            x, pullback = segment.forward(x, step, index > lowest)
+            pullbacks.append(pullback)
+        if self.fused_loss:
+            loss, dy = self.fused_loss(x, batch, step, len(pullbacks) > lowest)
+        else:
+            losses, dy = self._evaluate(x, batch)
+            dy = dy * (1 / batch.size if batch.weights is None else batch.weights[:, None] / batch.size)
+            loss = float(losses.sum(dtype=np.float64)) / batch.size
+        for pullback in reversed(pullbacks[lowest:]):
+            dy = pullback(dy)  # type: ignore[arg-type]
+        return loss
+
+    def train(self, dataset: Dataset, batch: int, rates: Array, state: TrainingState, norms: Array | None) -> Array:
+        assert state.optimizer is not None
+        record, clip_norm = np.zeros((2, len(rates))), state.optimizer.clip_norm
+        parameters, lowest = self.program.parameters._learning(), self._lowest()
+        with self._stepping():
+            for index, rate in enumerate(rates.tolist()):
+                rows, penalty_scale = dataset.gather(index * batch, (index + 1) * batch), 1.0
+                if state.optimizer.convention == "sklearn":
+                    rows, penalty_scale = rows.by_total_weight()
+                record[0, index] = self.backpropagate(rows, state.step, lowest)
+                if not math.isfinite(record[0, index]):
+                    return record[:, : index + 1]
+                if clip_norm or norms is not None:
+                    self._measure_and_clip(clip_norm, norms)
+                state.count[0] += 1
+                record[1, index] = self.update(state, parameters, rate, penalty_scale)
+        return record
+
+    def _measure_and_clip(self, clip_norm: float | None, norms: Array | None) -> None:
+        squares = np.zeros(len(self.program.ops))
+        for op in self.program.ops:
+            for tensor in op.tensors.values():
+                if tensor.gradient is not None and not tensor.layer.frozen:
+                    squares[op.position] += np.einsum("i,i", flat := tensor.gradient.reshape(-1), flat)
+        if norms is not None:
+            norms += np.sqrt(squares)
+        if clip_norm and (norm := math.sqrt(squares.sum())) > clip_norm:
+            self.program.parameters.gradient[:] *= clip_norm / norm
+
+    def _evaluate(self, scores: Array, batch: Dataset) -> tuple[Array, Array]:
+        loss = self.program.loss
+        values, gradient = loss.evaluate(as_contiguous(scores, self.program.dtype), batch.y)
+        if np.shape(values) != scores.shape[:1] or np.shape(gradient) != scores.shape:
+            raise ValueError(
+                f"{type(loss).__name__}.evaluate must return a loss for each row and a gradient like the scores: "
+                f"shapes {scores.shape[:1]} and {scores.shape}, not {np.shape(values)} and {np.shape(gradient)}"
+            )
+        return (values if batch.weights is None else values * batch.weights), gradient
+
+    def _lowest(self) -> int:
+        """The first segment that learns: nothing below it needs a gradient."""
+        learns = [any(op.learns for op in segment.ops) for segment in self.segments]
+        return [*learns, True].index(True)
+
+    # The layers' `gradients` are views of the flat gradient, which a step uses up.
+
+    def show_gradient(self, gradient: Array | None) -> None:
+        """Let them hold this one, or nothing."""
+        if gradient is None and not self._gradients_shown:
+            return
+        with self.lock:
+            self._gradients_shown = gradient is not None
+            if gradient is not None and gradient is not self.program.parameters.gradient:
+                self.program.parameters.gradient[:] = gradient
+            for layer in self.program.layers.values():
+                layer.gradients.show() if self._gradients_shown else layer.gradients.withdraw()
+
+    @contextmanager
+    def _stepping(self) -> Iterator[None]:
+        with self.lock, np.errstate(all="ignore"):
+            self.show_gradient(self.program.parameters.gradient)
+            try:
+                yield
+            finally:
+                self.show_gradient(None)
+
+    # Whole data sets, a block at a time.
+
+    def predict(self, x: object, method: Method, checked: bool = False) -> None:
+        return None
+
+    def scores(self, x: Rows) -> Array:
+        for segment in self.segments:
+            x = segment.scores(x)
+        return as_contiguous(x, self.program.dtype)
+
+    def outputs(self, x: object, checked: bool) -> list[Array] | None:
+        outputs: list[Any] = [x]
+        for segment in self.segments if checked else ():
+            outputs += segment.outputs(outputs[-1])
+        return outputs[1:] or None
+
+    def mean_loss(self, dataset: Dataset) -> float:
+        total = 0.0
+        with np.errstate(all="ignore"):
+            for start, stop in row_blocks(dataset.size, max(self.program.widths[1:])):
+                batch = dataset.gather(start, stop)
+                total += float(self._evaluate(self.scores(batch.x), batch)[0].sum(dtype=np.float64))
+        return total / dataset.size
+
+    def loss_and_gradient(self, dataset: Dataset) -> tuple[float, Array]:
+        parameters, lowest = self.program.parameters._learning(), self._lowest()
+        loss, gradient = 0.0, np.zeros_like(parameters.gradient)
+        with self._stepping():
+            for start, stop in row_blocks(dataset.size, max(self.program.widths[1:])):
+                fraction = (stop - start) / dataset.size
+                loss += fraction * self.backpropagate(dataset.gather(start, stop), None, lowest)
+                for run in parameters.runs:
+                    gradient[run] += fraction * parameters.gradient[run]
+        self.show_gradient(gradient)
+        return loss, gradient
+
+    def input_gradient(self, x: Array, dy: Array) -> Array:
+        pullbacks = []
+        with self._stepping():
+            for segment in self.segments:
+                x, pullback = segment.forward(x, None, True)
+                pullbacks.append(pullback)
+            for pullback in reversed(pullbacks):
+                dy = pullback(dy)
+        return dy
+
+    def permutation(self, rng: "np.random.Generator", rows: int) -> Array:
+        return rng.permutation(rows)
+
+    def is_finite(self, values: Array) -> bool:
+        flat = values.reshape(-1)
+        return all(np.isfinite(flat[start:stop]).all() for start, stop in row_blocks(flat.size, 1))
+
+    def configure(self, threads: int, bfloat16: bool) -> None:
+        """NumPy has no bfloat16, and its threads are threadpoolctl's to set."""
+
+    def route(self, op: Op) -> str:
+        return "NumPy"
+
+    def plan(self, work: Callable[[], object]) -> Plan:
+        work()
+        return Plan(tuple(Run(range(op.position, op.position + 1)) for op in self.program.ops))

@@ -1,0 +1,63 @@
+"""What a network asks of an engine."""
+
+from collections.abc import Callable
+from typing import Literal, Protocol, TypeAlias
+
+import numpy as np
+
+from .._data.arrays import Array, Rows
+from .._data.dataset import Dataset
+from .._optimizers.state import TrainingState
+from .._program.ops import Op, Program
+from .._program.plans import Plan
+
+Method: TypeAlias = Literal["forward", "finite_forward", "predict", "predict_proba"]
+
+
+class Engine(Protocol):
+    """Only `predict` and `outputs` take input that has not been checked."""
+
+    program: Program
+    bfloat16: bool  # whether products are in it
+
+    def __init__(self, program: Program) -> None: ...
+
+    def configure(self, threads: int, bfloat16: bool) -> None:
+        """`threads` is an upper limit, or 0."""
+
+    def predict(self, x: object, method: Method, checked: bool = False) -> Array | None:
+        """The method's result in one native call, or None if the input needs Python's checks or its errors.
+
+        A sparse matrix is taken only once it has been `checked`.
+        """
+
+    def outputs(self, x: object, checked: bool) -> list[Array] | None:
+        """Each layer's output. Unless `x` has been `checked`, None as above."""
+
+    def scores(self, x: Rows) -> Array:
+        """The last layer's output, finite or not."""
+
+    def mean_loss(self, dataset: Dataset) -> float: ...
+
+    def loss_and_gradient(self, dataset: Dataset) -> tuple[float, Array]:
+        """As in a prediction: nothing is dropped. The layers' `gradients` then show it too."""
+
+    def input_gradient(self, x: Array, dy: Array) -> Array: ...
+
+    def train(self, dataset: Dataset, batch: int, rates: Array, state: TrainingState, norms: Array | None) -> Array:
+        """Take one step for each batch, stopping at a loss that is not finite. Returns losses and penalties as rows.
+
+        Each layer's gradient norms are added to `norms`.
+        """
+
+    def permutation(self, rng: "np.random.Generator", rows: int) -> Array:
+        """That of ``rng.permutation``."""
+
+    def is_finite(self, values: Array) -> bool:
+        """For a contiguous array of the network's dtype."""
+
+    def route(self, op: Op) -> str:
+        """How it runs, in a few words."""
+
+    def plan(self, work: Callable[[], object]) -> Plan:
+        """What this engine does while `work` calls it. Nothing else may use it meanwhile."""

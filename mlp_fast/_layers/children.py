@@ -1,0 +1,70 @@
+"""The layers that a layer holds."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+
+from .._data.arrays import Array
+from .base import Layer
+from .built_in import is_built_in
+
+
+def _layers_in(value: object, path: str, seen: set[int]) -> Iterator[tuple[str, Layer]]:
+    if not isinstance(value, Layer | list | tuple | dict) or id(value) in seen:
+        return
+    seen.add(id(value))
+    if isinstance(value, Layer):
+        yield path, value
+        return
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+        yield from _layers_in(item, f"{path}.{key}", seen)
+
+
+def _visit(layer: Layer, path: str, seen: set[int]) -> Iterator[tuple[str, Layer, dict[str, Layer]]]:
+    children: dict[str, Layer] = {}
+    for name, value in () if is_built_in(layer) else list(vars(layer).items()):
+        if name not in layer._not_pickled:
+            children.update(_layers_in(value, name, seen))
+    yield path, layer, children
+    for name, child in children.items():
+        yield from _visit(child, f"{path}.{name}", seen)
+
+
+def family_tree(layers: Sequence[Layer]) -> list[tuple[str, Layer, dict[str, Layer]]]:
+    """Each layer with its path and its children, parents first.
+
+    A layer has one parent. To a second holder, and to any holder of one of `layers`, it is a mere reference.
+    """
+    seen = set(map(id, layers))
+    return [entry for index, layer in enumerate(layers) for entry in _visit(layer, f"layers.{index}", seen)]
+
+
+def descendants(layer: Layer) -> dict[str, Layer]:
+    """In a network, the layers that it holds at any depth, by their paths."""
+    found: dict[str, Layer] = {}
+    for path, child in (layer._held_layers or {}).items():
+        found |= {path: child} | {f"{path}.{rest}": each for rest, each in descendants(child).items()}
+    return found
+
+
+@contextmanager
+def traced(layers: Iterable[Layer]) -> Iterator[None]:
+    """Their holder calls `forward` with training=True, which must then do what `trace` does."""
+    changed = [each for each in layers if type(each).trace is not Layer.trace and "forward" not in vars(each)]
+    for layer in changed:
+        vars(layer)["forward"] = partial(_trace_instead, layer)
+    try:
+        yield
+    finally:
+        for layer in changed:
+            vars(layer).pop("forward", None)
+
+
+def _trace_instead(layer: Layer, x: Array, training: bool = False) -> Array:
+    if not training:  # perhaps in another thread
+        return type(layer).forward(layer, x, False)
+    redirect = vars(layer).pop("forward")
+    try:
+        return layer.trace(x)
+    finally:
+        vars(layer)["forward"] = redirect

@@ -1,0 +1,24 @@
+"""A network as a table of its layers."""
+
+from .._engines.protocol import Engine
+
+
+def summary(name: str, engine: Engine, precision: str | None) -> str:
+    program = engine.program
+    rows = [
+        (
+            repr(op.layer),
+            f"{op.sources[0].width} -> {op.target.width}",
+            f"{sum(each.values.size for each in op.tensors.values() if each.offset is not None):,}",
+            engine.route(op) + ", frozen" * op.layer.frozen,
+        )
+        for op in program.ops
+    ]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = [f"  {a:{widths[0]}}  {b:{widths[1]}}  {c:>{widths[2]}}  {d}" for a, b, c, d in rows]
+    numbers = str(program.dtype)
+    if precision:
+        numbers += " with bfloat16 products" if engine.bfloat16 else " throughout (no bfloat16 products here)"
+    return "\n".join(
+        [f"{name}: {program.parameters.values.size:,} parameters, {numbers}, loss {program.loss!r}", *lines]
+    )

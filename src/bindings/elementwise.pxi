@@ -1,0 +1,86 @@
+# Whole arrays, value by value: for a lone activation, and for checks.
+
+cimport numpy as cnp
+from libc.stdint cimport int64_t
+
+from platform.indexing cimport Index, Span, partition
+from platform.system cimport atomic_add
+from simd.arrays cimport empty_like, real_data
+from simd.vector cimport LANES, LINE, all_finite, load, load_part, offset_or_null, real, store, store_part
+# from platform/team.pxi use Thread, run_on_values
+# from ops/activation.pxi use ACTIVATION_CODES, ActivationCode, Lines, activate
+
+cdef struct FlatActivation:
+    ActivationCode code
+    Lines lines
+
+
+cdef void activation_worker(void* job, Thread* thread) noexcept nogil:
+    cdef ActivationCode code = (<FlatActivation*>job).code
+    cdef Lines whole = (<FlatActivation*>job).lines
+    cdef Span span = partition(whole.length, thread.rank, thread.size, LINE)
+    cdef int tail = (span.stop - span.start) % LANES
+    cdef Index end = span.stop - tail
+    cdef real values[LANES]
+    cdef real slopes[LANES]
+    activate(code, Lines(
+        whole.source + span.start, whole.values + span.start, offset_or_null(whole.slopes, span.start),
+        1, end - span.start, 0, whole.setting,
+    ))
+    store(values, load_part(whole.source + end, tail))
+    activate(code, Lines(&values[0], &values[0], &slopes[0], 1, LANES, 0, whole.setting))
+    store_part(whole.values + end, load(values), tail)
+    if whole.slopes != NULL:
+        store_part(whole.slopes + end, load(slopes), tail)
+
+
+def activate_array(str name, double setting, cnp.ndarray x, cnp.ndarray values, cnp.ndarray slopes, int threads):
+    """Apply an activation to a contiguous array. `slopes` may be None."""
+    cdef Index size = cnp.PyArray_SIZE(x)
+    cdef FlatActivation job = FlatActivation(
+        ACTIVATION_CODES[name],
+        Lines(real_data(x, size), real_data(values, size), real_data(slopes, size), 1, size, 0, <real>setting),
+    )
+    run_on_values(activation_worker, &job, 8.0 * size, threads)
+
+
+cdef struct Factors:
+    const real* left
+    const real* right
+    real* result
+    Index size
+
+
+cdef void product_worker(void* pointer, Thread* thread) noexcept nogil:
+    cdef Factors job = (<Factors*>pointer)[0]
+    cdef Span span = partition(job.size, thread.rank, thread.size, LINE)
+    cdef Index i
+    for i in range(span.start, span.stop):
+        job.result[i] = job.left[i] * job.right[i]
+
+
+def multiply_arrays(cnp.ndarray left, cnp.ndarray right, int threads):
+    cdef Index size = cnp.PyArray_SIZE(left)
+    cdef cnp.ndarray result = empty_like(left)
+    cdef Factors job = Factors(real_data(left, size), real_data(right, size), real_data(result, size), size)
+    run_on_values(product_worker, &job, 4.0 * size, threads)
+    return result
+
+
+cdef struct Scan:
+    const real* values
+    Index size
+    int64_t faults
+
+
+cdef void scan_worker(void* pointer, Thread* thread) noexcept nogil:
+    cdef Scan* job = <Scan*>pointer
+    cdef Span span = partition(job.size, thread.rank, thread.size, LINE)
+    if not all_finite(job.values + span.start, 0, 1, span.stop - span.start):
+        atomic_add(&job.faults, 1)
+
+
+def is_finite(cnp.ndarray array, int threads):
+    cdef Scan job = Scan(real_data(array, 0), cnp.PyArray_SIZE(array), 0)
+    run_on_values(scan_worker, &job, job.size, threads)
+    return job.faults == 0

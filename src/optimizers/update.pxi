@@ -1,0 +1,198 @@
+# The optimizers' updates, on a run of parameters. mlp_fast/_optimizers has the definitions.
+
+cimport numpy as cnp
+from libc cimport math
+from libc.stdint cimport int64_t
+
+from platform.indexing cimport Index
+from simd.arrays cimport array_data, real_data, real_type
+from simd.vector cimport (
+    LANES, fused, load_up_to, offset_or_null, prefetch_run, quotient, real, root, sign, splat, store_up_to, sum_lanes,
+    vec, zero,
+)
+
+cpdef enum UpdateRule:  # Python's names, in upper case
+    PLAIN
+    MOMENTUM
+    NESTEROV
+    RMSPROP
+    ADAM
+
+cdef dict UPDATE_RULES = {member.name.lower(): member.value for member in UpdateRule}
+
+cdef struct Optimizer:
+    UpdateRule code
+    double beta1, beta2, epsilon
+    double l1, l2, weight_decay
+    double clip_norm  # 0 for none
+    bint sklearn  # whether it follows scikit-learn's convention
+    real* parameters
+    real* first  # the moment that decays by beta1
+    real* second  # the moment that decays by beta2
+
+# What one step adds to the optimizer's settings.
+cdef struct StepSettings:
+    double rate, epsilon
+    double shrink  # the fraction of a weight that decoupled decay takes
+    double scale  # of the gradient, from clipping
+    double penalty_scale
+
+# The gradient of a run is the sum of `count` arrays, `jump` apart. Whoever reads it then writes its
+# result into `receivers` arrays. A line that is read and written moves between cores whole, which was
+# measured to be six times faster than sharing it and taking it back.
+cdef struct Gradient:
+    real* values
+    Index count, jump, receivers, receiver_jump
+
+
+cdef int describe_optimizer(
+    dict given, cnp.ndarray parameters, Index size, tuple moments, Optimizer* optimizer
+) except -1:
+    optimizer[0] = Optimizer(
+        code=UPDATE_RULES[given["rule"]], beta1=given.get("beta1", 0), beta2=given.get("beta2", 0),
+        epsilon=given.get("epsilon", 0), l1=given["l1"], l2=given["l2"],
+        weight_decay=given["weight_decay"], clip_norm=given["clip_norm"] or 0,
+        sklearn=given["convention"] == "sklearn", parameters=real_data(parameters, size), first=NULL, second=NULL,
+    )
+    if optimizer.code in (MOMENTUM, NESTEROV, ADAM):
+        optimizer.first = <real*>array_data(moments[0], real_type(), size)
+    if optimizer.code in (RMSPROP, ADAM):
+        optimizer.second = <real*>array_data(moments[len(moments) - 1], real_type(), size)
+    return 0
+
+
+cdef StepSettings settings_at(
+    const Optimizer* optimizer, double rate, int64_t count, double penalty_scale
+) noexcept nogil:
+    """The settings of the optimizer's step number `count`, from 1."""
+    cdef StepSettings settings = StepSettings(rate, optimizer.epsilon, rate * optimizer.weight_decay, 1, penalty_scale)
+    cdef double correction
+    if optimizer.code == ADAM:
+        correction = math.sqrt(1 - math.pow(optimizer.beta2, count))
+        settings.rate *= correction / (1 - math.pow(optimizer.beta1, count))
+        settings.epsilon *= 1 if optimizer.sklearn else correction
+    return settings
+
+
+cdef inline void add_run(real* total, const real* other, Index count) noexcept nogil:
+    cdef Index i
+    for i in range(count):
+        total[i] += other[i]
+
+
+cdef Gradient as_two(Gradient gradient, Index count) noexcept nogil:
+    """Add a run's arrays in pairs, and pairs of pairs, until two are left."""
+    cdef real* total
+    cdef Index pair
+    while gradient.count > 2:
+        gradient.count //= 2
+        for pair in range(gradient.count):
+            total = gradient.values + 2 * pair * gradient.jump
+            add_run(total, total + gradient.jump, count)
+        gradient.jump *= 2
+    return gradient
+
+
+cdef inline vec gradient_at(Gradient gradient, Index i, Index left) noexcept nogil:
+    cdef vec first = load_up_to(gradient.values + i, left)
+    return first if gradient.count == 1 else first + load_up_to(gradient.values + gradient.jump + i, left)
+
+
+cdef inline void broadcast(Gradient gradient, Index i, vec value, Index left) noexcept nogil:
+    cdef Index receiver
+    for receiver in range(gradient.receivers):
+        store_up_to(gradient.values + receiver * gradient.receiver_jump + i, value, left)
+
+
+cdef struct Update:  # an optimizer and a step's settings as vectors, at the start of a run
+    real* parameters
+    real* first
+    real* second
+    Gradient gradient
+    bint penalised, clipped
+    vec beta1, rest1, beta2, rest2, epsilon, rate, scale, l1, l2, keep, penalty
+
+
+cdef inline void update_vector(Update* run, UpdateRule code, Index i, Index left) noexcept nogil:
+    cdef vec weight = load_up_to(run.parameters + i, left)
+    cdef vec gradient = gradient_at(run.gradient, i, left)
+    cdef vec pull, moment, direction
+    if run.clipped:
+        gradient *= run.scale
+    if run.penalised:
+        pull = run.l1 * sign(weight)
+        run.penalty = fused(weight, fused(splat(0.5) * run.l2, weight, pull), run.penalty)
+        gradient += fused(run.l2, weight, pull)
+        weight *= run.keep
+    direction = gradient
+    if code == MOMENTUM or code == NESTEROV or code == ADAM:
+        direction = fused(run.beta1, load_up_to(run.first + i, left), run.rest1 * gradient)
+        store_up_to(run.first + i, direction, left)
+    if code == NESTEROV:
+        direction = fused(run.beta1, direction, run.rest1 * gradient)
+    if code == RMSPROP or code == ADAM:
+        moment = fused(run.beta2, load_up_to(run.second + i, left), run.rest2 * gradient * gradient)
+        store_up_to(run.second + i, moment, left)
+        direction = quotient(direction, root(moment) + run.epsilon)
+    weight = fused(run.rate, direction, weight)
+    store_up_to(run.parameters + i, weight, left)
+    broadcast(run.gradient, i, weight, left)
+
+
+cdef inline void update_run(Update* run, UpdateRule code, Index count) noexcept nogil:
+    cdef Index i = 0
+    while i + LANES <= count:
+        update_vector(run, code, i, LANES)
+        i += LANES
+    if i < count:
+        update_vector(run, code, i, count - i)
+
+
+cdef double update_parameters(
+    const Optimizer* optimizer, const StepSettings* settings, Index offset, Index count, Gradient gradient,
+    bint penalised,
+) noexcept nogil:
+    """Update `count` parameters from `offset` on, broadcast them, and return their earlier penalty."""
+    cdef Update run = Update(
+        parameters=optimizer.parameters + offset,
+        first=offset_or_null(optimizer.first, offset),
+        second=offset_or_null(optimizer.second, offset),
+        gradient=as_two(gradient, count),
+        penalised=penalised and (optimizer.l1 != 0 or optimizer.l2 != 0 or optimizer.weight_decay != 0),
+        clipped=settings.scale != 1,
+        beta1=splat(optimizer.beta1), rest1=splat(1 - optimizer.beta1 if optimizer.code == ADAM else 1),
+        beta2=splat(optimizer.beta2), rest2=splat(1 - optimizer.beta2),
+        epsilon=splat(settings.epsilon), rate=splat(-settings.rate), scale=splat(settings.scale),
+        l1=splat(optimizer.l1 * settings.penalty_scale), l2=splat(optimizer.l2 * settings.penalty_scale),
+        keep=splat(1 - settings.shrink), penalty=zero(),
+    )
+    if optimizer.sklearn and optimizer.code in (MOMENTUM, NESTEROV):
+        run.rest1, run.rate = splat(settings.rate), splat(-1)
+    if optimizer.code == ADAM:
+        update_run(&run, ADAM, count)
+    elif optimizer.code == PLAIN:
+        update_run(&run, PLAIN, count)
+    else:
+        update_run(&run, optimizer.code, count)
+    return sum_lanes(run.penalty) if run.penalised else 0
+
+
+cdef inline void prefetch_state(const Optimizer* optimizer, Index offset, Index count) noexcept nogil:
+    prefetch_run(optimizer.parameters + offset, count)
+    if optimizer.first != NULL:
+        prefetch_run(optimizer.first + offset, count)
+    if optimizer.second != NULL:
+        prefetch_run(optimizer.second + offset, count)
+
+
+cdef double add_up(Gradient gradient, Index count) noexcept nogil:
+    """Broadcast a run's summed gradient, and return its squared norm."""
+    cdef vec squares = zero(), value
+    cdef Index i = 0
+    gradient = as_two(gradient, count)
+    while i < count:
+        value = gradient_at(gradient, i, count - i)
+        broadcast(gradient, i, value, count - i)
+        squares = fused(value, value, squares)
+        i += LANES
+    return sum_lanes(squares)

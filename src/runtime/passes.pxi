@@ -1,0 +1,65 @@
+# Running a plan's calls over some chunks.
+#
+# A thread that has its chunks to itself never waits. Threads that share chunks split each call, and meet at
+# the plan's barriers.
+
+from platform.indexing cimport Index, Span, ceil_div, partition, round_up
+from program.types cimport BY_ROWS, Call, Chunk
+from simd.vector cimport LANES
+# from platform/tuning.pxi use CHUNK_ROWS
+# from platform/team.pxi use Thread, barrier
+# from losses/losses.pxi use LOSS_ROWS
+
+cdef enum:
+    MAX_CHUNKS = 64  # in a micro-batch
+
+cdef struct ThreadGroup:  # the threads that share some chunks, as one of them sees it
+    const Chunk* chunks
+    Index count
+    int rank, size
+    Thread* thread
+
+
+cdef inline ThreadGroup alone(const Chunk* chunk) noexcept nogil:
+    return ThreadGroup(chunk, 1, 0, 1, NULL)
+
+
+cdef ThreadGroup join_group(const Chunk* chunks, Index count, Thread* thread) noexcept nogil:
+    """Give each thread whole chunks if that comes out nearly even, and otherwise share them."""
+    cdef int groups = thread.size
+    if 8 * round_up(count, groups) > 9 * count:
+        while count % groups or thread.size % groups:
+            groups -= 1
+    cdef int size = thread.size // groups
+    cdef Span mine = partition(count, thread.rank // size, groups, 1)
+    return ThreadGroup(chunks + mine.start, mine.stop - mine.start, thread.rank % size, size, thread)
+
+
+cdef void run_calls(const Call* first, const ThreadGroup* group) noexcept nogil:
+    """Between two barriers, a chunk goes through all calls while it is in cache."""
+    cdef const Call* stop
+    cdef const Call* call
+    cdef const Chunk* chunk
+    cdef Span part
+    cdef Index c
+    while first != NULL:
+        if first.waits and group.size > 1:
+            barrier(group.thread)
+        stop = first.next
+        while stop != NULL and not stop.waits:
+            stop = stop.next
+        for c in range(group.count):
+            call, chunk = first, &group.chunks[c]
+            if first.split == BY_ROWS:
+                part = partition(chunk.rows, group.rank, group.size, LOSS_ROWS)
+            else:
+                part = partition(first.target.width, group.rank, group.size, LANES)
+            while call != stop and part.start < part.stop:
+                call.kernel(call, chunk, part)
+                call = call.next
+        first = stop
+
+
+cdef inline Index chunk_count(Index rows) noexcept nogil:
+    """Threads that have whole chunks need not meet, and an even number is easier to share out."""
+    return round_up(ceil_div(rows, CHUNK_ROWS), 2) if rows > CHUNK_ROWS else 1

@@ -1,0 +1,180 @@
+# Training steps: many of them inside one team of threads, with no allocation. A step is a short list of calls:
+# the gradient, then as many as are needed of reduce, clip and update.
+
+from libc cimport math
+from libc.stdint cimport int64_t
+
+from platform.indexing cimport Index, Span, ceil_div, partition
+from platform.system cimport nanoseconds
+from program.dataset cimport Dataset
+from program.types cimport ParameterBlock
+from simd.vector cimport copy_values, sum_and_clear
+# from platform/tuning.pxi use tuning
+# from platform/team.pxi use MILLISECOND, Thread, barrier
+# from program/dataset.pxi use total_weight
+# from losses/losses.pxi use CHUNK_SUMS
+# from optimizers/update.pxi use Gradient, settings_at
+# from runtime/division.pxi use MAX_SHARDS, Division, fuses_update, gradient_count, loss_sum_count, partial_sum_count
+# from runtime/blocks.pxi use add_up_block, collect_block, is_mine, my_blocks, update_block
+# from runtime/training.pxi use SUM_STRIDE, MicroBatch, StepCall, ThreadState, Training, micro_batch_at
+# from runtime/gradients.pxi use sharded_gradient, shared_gradient, shared_gradient_and_update
+
+
+cdef double batch_scale(const Training* job, const MicroBatch* now, Thread* thread) noexcept nogil:
+    cdef const Dataset* data = &job.context.data
+    if not job.optimizer.sklearn or data.weights == NULL:
+        return 1.0 / now.batch_rows
+    cdef Index runs = min(ceil_div(now.batch_rows, tuning.micro_batch_rows), <Index>MAX_SHARDS), run
+    cdef Span mine = partition(runs, thread.rank, thread.size, 1)
+    cdef double total = 0
+    if runs == 1:
+        total = total_weight(data, now.rows.first, Span(0, now.batch_rows))
+    else:
+        for run in range(mine.start, mine.stop):
+            job.weight_sums[run] = total_weight(data, now.rows.first, partition(now.batch_rows, run, runs, 1))
+        barrier(thread)
+        for run in range(runs):
+            total += job.weight_sums[run]
+    return 1 / total if total > 0 else 0
+
+
+cdef void reduce_gradient(Training* job, ThreadState* state) noexcept nogil:
+    cdef const ParameterBlock* block
+    cdef Index i
+    for i in range(state.blocks.start, state.blocks.stop):
+        block = &job.blocks.blocks[i]
+        if is_mine(block, state.parameters):
+            state.gradient.values = job.gradients + block.offset
+            job.squares[i] = add_up_block(block, state.gradient)
+    state.gradient.count = 1
+
+
+cdef void measure_and_clip(Training* job, ThreadState* state) noexcept nogil:
+    cdef const ParameterBlock* blocks = job.blocks.blocks
+    cdef double total = 0, of_op = 0
+    cdef Index i
+    barrier(state.thread)
+    for i in range(job.blocks.count):
+        of_op += job.squares[i]
+        if i + 1 == job.blocks.count or blocks[i + 1].call.op != blocks[i].call.op:
+            if state.thread.rank == 0 and job.norms != NULL:
+                job.norms[blocks[i].call.op.number] += math.sqrt(of_op)
+            total, of_op = total + of_op, 0
+    if 0 < job.optimizer.clip_norm < math.sqrt(total):
+        state.settings.scale = job.optimizer.clip_norm / math.sqrt(total)
+
+
+cdef inline bint works_from_copies(const Training* job, const Thread* thread) noexcept nogil:
+    return job.division.updating and job.division.shards and thread.size > 1
+
+
+cdef void apply_update(Training* job, ThreadState* state) noexcept nogil:
+    cdef const ParameterBlock* block
+    cdef Gradient gradient = state.gradient
+    cdef Index i
+    gradient.receivers *= works_from_copies(job, state.thread)
+    for i in range(state.blocks.start, state.blocks.stop):
+        block = &job.blocks.blocks[i]
+        if is_mine(block, state.parameters):
+            gradient.values = job.gradients + block.offset
+            job.penalties[i] = update_block(&job.optimizer, &state.settings, block, gradient, block.stride)
+
+
+cdef void plan_step(Training* job) noexcept nogil:
+    cdef const Division* division = &job.division
+    cdef StepCall* closing = job.closing
+    if division.shards:
+        job.accumulate = StepCall(sharded_gradient, "sharded_gradient")
+    elif fuses_update(division):
+        job.accumulate = StepCall(shared_gradient_and_update, "shared_gradient_and_update")
+    else:
+        job.accumulate = StepCall(shared_gradient, "shared_gradient")
+    if division.measuring or (partial_sum_count(division, division.threads) > 1 and not division.updating):
+        closing[0] = StepCall(reduce_gradient, "reduce")
+        closing += 1
+    if division.measuring:
+        closing[0] = StepCall(measure_and_clip, "measure_and_clip")
+        closing += 1
+    if division.updating and not fuses_update(division):
+        closing[0] = StepCall(apply_update, "update")
+        closing += 1
+    job.closing_count = <int>(closing - &job.closing[0])
+
+
+cdef void collect_updates(const Training* job, const ThreadState* state) noexcept nogil:
+    cdef Index shard = state.shards.start, i
+    while shard < state.shards.stop:
+        for i in range(job.blocks.count):
+            if not is_mine(&job.blocks.blocks[i], state.parameters):
+                collect_block(
+                    &job.blocks.blocks[i], job.gradients + shard * job.gradient_jump, job.optimizer.parameters
+                )
+        shard += state.shards_in_a_sum
+
+
+cdef double collect_loss(const Training* job) noexcept nogil:
+    cdef double total = 0
+    cdef Index i
+    for i in range(loss_sum_count(&job.division)):
+        total += sum_and_clear(job.loss_sums + i * SUM_STRIDE, CHUNK_SUMS)
+    return total * job.context.loss_scale
+
+
+cdef ThreadState first_state(const Training* job, Thread* thread) noexcept nogil:
+    cdef ThreadState state
+    cdef Index sums = partial_sum_count(&job.division, thread.size), each = gradient_count(&job.division) // sums
+    cdef Span mine = partition(sums, thread.rank, thread.size, 1)
+    state.thread, state.shards, state.shards_in_a_sum = thread, Span(mine.start * each, mine.stop * each), each
+    state.parameters = partition(job.blocks.parameters, thread.rank, thread.size, 1)
+    state.blocks = my_blocks(&job.blocks, state.parameters)
+    state.gradient = Gradient(NULL, sums, each * job.gradient_jump, sums, each * job.gradient_jump)
+    return state
+
+
+cdef void training_worker(void* pointer, Thread* thread) noexcept nogil:
+    """Work from the cursor on, until the stop, a loss that is not finite, or a time to hear Ctrl-C."""
+    cdef Training* shared = <Training*>pointer
+    cdef Training own = shared[0]
+    cdef Training* job = &own
+    cdef ThreadState state = first_state(job, thread)
+    cdef MicroBatch* now = &state.now
+    cdef Gradient partial_sums = state.gradient
+    cdef Index cursor = job.cursor, next_look = cursor + job.slice_rows
+    cdef int64_t deadline = nanoseconds() + 20 * MILLISECOND
+    cdef bint copying = works_from_copies(job, thread), leader = thread.rank == 0, pause = False
+    cdef int i
+    if copying and not leader:
+        job.optimizer.parameters = job.copies + (thread.rank - 1) * job.gradient_jump
+        job.context.parameters = job.optimizer.parameters
+        copy_values(shared.context.parameters, job.optimizer.parameters, job.division.parameters)
+    while not pause:
+        now[0] = micro_batch_at(job, cursor)
+        cursor += now.rows.rows
+        if now.opens:
+            job.context.loss_scale = batch_scale(job, now, thread)
+        if job.division.updating and now.closes:
+            state.settings = settings_at(
+                &job.optimizer, job.rates[now.step], job.first_count + now.step + 1,
+                job.context.loss_scale if job.optimizer.sklearn else 1,
+            )
+        job.accumulate.kernel(job, &state)
+        state.gradient = partial_sums
+        for i in range(job.closing_count if now.closes else 0):
+            job.closing[i].kernel(job, &state)
+        if leader:
+            if now.closes:
+                job.losses[now.step] = collect_loss(job)
+                pause = not math.isfinite(job.losses[now.step])
+            if thread.size > 1 or cursor >= next_look:
+                pause, next_look = pause or nanoseconds() > deadline, cursor + job.slice_rows
+            if pause or cursor >= job.stop:
+                shared.pause = True
+        barrier(thread)
+        pause = shared.pause
+        if copying and now.closes:
+            collect_updates(job, &state)
+        if leader and now.closes and (job.optimizer.l1 != 0 or job.optimizer.l2 != 0):
+            job.step_penalties[now.step] = sum_and_clear(job.penalties, job.blocks.count)
+    if leader:
+        shared.cursor, shared.context.loss_scale, shared.team = cursor, job.context.loss_scale, thread.size
+        shared.diverged = now.closes and not math.isfinite(job.losses[now.step])

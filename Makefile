@@ -11,7 +11,7 @@ HELD_TO_avx2 := MLP_FAST_ISA=avx2 OPENBLAS_CORETYPE=Haswell NPY_DISABLE_CPU_FEAT
 # These two variables would pin the peers' BLAS to settings that are not its best.
 BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(HELD_TO_$(ISA)) $(BIN)/python
 
-.PHONY: demo test lint bench peers sanitize wheels emulate compilers
+.PHONY: demo test lint docs bench peers sanitize wheels emulate compilers
 
 demo: .venv/built .venv/sklearn
 	$(BIN)/python -m examples.demo
@@ -26,6 +26,10 @@ lint: .venv/built .venv/test .venv/lint
 	$(BIN)/python tools/kernel_imports.py
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Writes the API reference from the docstrings.
+docs: .venv/built .venv/test
+	$(BIN)/python -m tools.api_reference
 
 # ONLY picks tables, as in `make bench ONLY="training or serving"`. ISA=avx2 holds every library to AVX2.
 bench: .venv/built .venv/bench

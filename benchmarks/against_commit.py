@@ -27,6 +27,7 @@ import json, sys, timeit, warnings
 from benchmarks import cases, worker
 from benchmarks.contenders import ours
 warnings.simplefilter("ignore")
+print(json.dumps(cases.FEATURES), flush=True)
 for line in sys.stdin:
     if message := json.loads(line):
         case = cases.Case(**message[0])
@@ -66,8 +67,10 @@ def main(commit: str, *tables: str) -> None:
     timers = [subprocess.Popen([sys.executable, "-c", TIMER], cwd=folder, **pipes) for folder in (built(commit), ROOT)]
     lines = []
     try:
+        earlier_features, features = (set(json.loads(timer.stdout.readline())) for timer in timers)
         for table in tables or TABLES:
             listed, training, rounds = TABLES[table]
+            listed = [case for case in listed if case.feature not in features - earlier_features]
             ratios = {
                 f"{case.name} {case.feature} {case.batch}": speedup(timers, case, training, rounds) for case in listed
             }

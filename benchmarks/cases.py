@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from mlp_fast.program import op_types
 from mlp_fast.utils import ACTIVATIONS, LOSSES
 
 
@@ -37,6 +38,25 @@ class Case:
         """Of the matrix products for one batch. The first layer needs no input gradient."""
         products = [inputs * outputs for inputs, outputs in pairwise(self.sizes)]
         return 2 * self.batch * (3 * sum(products) - products[0] if training else sum(products))
+
+    def weights(self) -> list[tuple[Any, Any]]:
+        """Each layer's weight and bias, where contenders must agree on a result."""
+        rng = np.random.default_rng(1)
+        return [
+            (rng.standard_normal((outputs, inputs), self.dtype) / inputs**0.5, rng.standard_normal(outputs, self.dtype))
+            for inputs, outputs in pairwise(self.sizes)
+        ]
+
+    def oracle(self, row: Any) -> tuple[Any, Any]:
+        """With those weights, one row's scores and the gradient of the first, in float64."""
+        scores, below = row.astype(float), []
+        for index, (weight, bias) in enumerate(self.weights()):
+            below.append((weight, scores > 0 if index else True))
+            scores = np.einsum("ij,j", weight, scores * below[-1][1]) + bias
+        gradient = np.eye(1, len(scores))[0]
+        for weight, active in reversed(below):
+            gradient = np.einsum("i,ij", gradient, weight) * active
+        return scores, gradient
 
     def data(self) -> tuple[Any, Any]:
         """Inputs, and targets that a random linear map makes learnable."""
@@ -75,13 +95,21 @@ OTHERS = [
     Case("large batch", (100, 500, 300, 12), 2000, 8, epochs=2),
 ]
 
+# Every other layer, placed after each hidden Dense.
+LAYER_FEATURES = {
+    op.name.replace("_", " "): name
+    for name, op in op_types().items()
+    if op.name not in (*ACTIVATIONS, "dense", "dropout")
+}
+NOT_IN_PYTORCH = [feature for feature, name in LAYER_FEATURES.items() if not op_types()[name].pytorch]
+
 FEATURES = [
     "plain",
     *(name for name in ACTIVATIONS if name != "relu"),
     *(name for name in LOSSES if name != "cross_entropy"),
     *("label smoothing", "sample weights", "class weights"),
     *("sgd", "nesterov", "rmsprop", "adamw", "penalties", "clipping", "schedule"),
-    *("dropout", "layer norm", "batch norm", "frozen", "validation", "gradient norms"),
+    *("dropout", *LAYER_FEATURES, "frozen", "validation", "gradient norms"),
     *("memory map", "iterable", "sparse", "input gradient", "hidden activations"),
     *("custom layer", "custom loss", "custom optimizer"),
 ]

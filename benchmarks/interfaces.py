@@ -12,17 +12,12 @@ import numpy as np
 
 import mlp_fast
 from mlp_fast import reference
+from mlp_fast.program import op_types
+from mlp_fast.utils import ACTIVATIONS
 
 from .report import figure, print_table
 
-LAYERS: dict[str, Callable[[int], tuple[Any, ...]]] = {
-    "Dense": lambda width: (width, width),
-    "ReLU": lambda width: (),
-    "GELU": lambda width: (),
-    "LayerNorm": lambda width: (width,),
-    "BatchNorm": lambda width: (width,),
-    "Dropout": lambda width: (0.2,),
-}
+LAYERS = [name for name, op in op_types().items() if op.name not in ACTIVATIONS or name in ("ReLU", "GELU")]
 SHAPES = [(2, 20), (128, 256), (4096, 512)]
 ROWS = [1, 64, 8192]
 IMPORT = "import time, numpy; start = time.perf_counter(); import mlp_fast; print(time.perf_counter() - start)"
@@ -44,12 +39,11 @@ def noise(*shape: int) -> Any:
 
 
 def both_ways(layer: Any, x: Any) -> None:
-    layer.forward(x, training=True)
-    layer.backward(x)
+    layer.backward(layer.forward(x, training=True))
 
 
 def lone_layer(name: str, rows: int, width: int) -> str:
-    layers = [getattr(nn, name)(*LAYERS[name](width)) for nn in (mlp_fast, reference)]
+    layers = [getattr(nn, name)._example(width) for nn in (mlp_fast, reference)]
     # OpenBLAS's threads spin for a while after their work.
     ours, plain = microseconds(*(partial(both_ways, layer, noise(rows, width)) for layer in layers), pause=0.1)
     return f"{figure(ours)} ({plain / ours:.1f}x)"

@@ -105,7 +105,7 @@ def print_features(rows: list[Row]) -> None:
         by_feature[row.info["feature"]].append(row)
     first = next(iter(by_feature.values()))
     print_table(
-        "features: µs for each batch, and the speed-up over PyTorch",
+        "features: µs for each batch, and the speed-up over PyTorch, or over NumPy for a layer that it lacks",
         [
             "Feature",
             *(part for row in first for part in (row.info["case"], "Speed-up")),

@@ -7,22 +7,24 @@ import pytest
 
 from mlp_fast._engines import native
 
-from .cases import BFLOAT16_CASES, FEATURE_CASES, HEADLINE, OTHERS, SERVING_CASES, SERVING_SWEEP, SWEEP
+from .cases import BFLOAT16_CASES, FEATURE_CASES, HEADLINE, NOT_IN_PYTORCH, OTHERS, SERVING_CASES, SERVING_SWEEP, SWEEP
 from .worker import CORES, Worker, installed
 
 
 def turns(cases, peers, rounds):
     """Each peer runs on one core and on all, and is judged by the better."""
-    entrants = [("ours", len(CORES))] + [
-        (peer, cores) for peer in peers if installed(peer) for cores in sorted({1, len(CORES)})
-    ]
+
+    def entrants(case):
+        names = ["numpy"] if case.feature in NOT_IN_PYTORCH else filter(installed, peers)
+        return [("ours", len(CORES)), *((peer, cores) for peer in names for cores in sorted({1, len(CORES)}))]
+
     return pytest.mark.parametrize(
         ("case", "name", "cores"),
         [
             pytest.param(case, name, cores, id=f"{case.name}-{case.feature or case.batch}-{name}{cores}-round{number}")
             for case in cases
             for number in range(rounds)
-            for name, cores in entrants
+            for name, cores in entrants(case)
         ],
     )
 
@@ -104,6 +106,7 @@ def test_sweep_of_predictions(measure):
 def test_features(measure, case):
     first, last = measure("features", True)
     if case.feature in ("input gradient", "hidden activations"):
-        assert last == case.steps * case.epochs
+        scores, gradient = case.oracle(case.data()[0][-1])
+        assert last == pytest.approx((gradient if case.feature == "input gradient" else scores)[-1], abs=1e-5)
     else:
         assert last < first

@@ -6,7 +6,6 @@ import os
 import signal
 import warnings
 from collections.abc import Callable
-from itertools import pairwise
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -25,16 +24,8 @@ def installed(name: str) -> bool:
 
 def _serving(module: Any, case: Case) -> Callable[[], float]:
     """A run of calls that returns the error of the last."""
-    rng = np.random.default_rng(0)
-    x = rng.standard_normal((case.batch, case.sizes[0]), case.dtype)
-    weights = [
-        (rng.standard_normal((outputs, inputs), case.dtype) / inputs**0.5, rng.standard_normal(outputs, case.dtype))
-        for inputs, outputs in pairwise(case.sizes)
-    ]
-    expected = x[-1].astype(float)
-    for index, (weight, bias) in enumerate(weights):
-        expected = np.einsum("ij,j", weight, np.maximum(expected, 0) if index else expected) + bias
-    forward = module.server(case, weights)
+    x = np.random.default_rng(0).standard_normal((case.batch, case.sizes[0]), case.dtype)
+    expected, forward = case.oracle(x[-1])[0], module.server(case, case.weights())
 
     def run() -> float:
         for _ in range(case.epochs):

@@ -1,7 +1,13 @@
-"""Tools for estimators and searches that are built on `Network`, as those of this package are."""
+"""Tools for estimators and searches that are built on `Network`, as those of this package are.
+
+`ACTIVATIONS`, `LOSSES` and `OPTIMIZERS` map each name to its class. The types are `Array`; `Rows`, a checked
+array or CSR matrix; and `Inputs`, `BatchLike` and `ClassWeight`, as `Network.fit` takes them.
+"""
 
 from ._data.arrays import (
     Array,
+    Inputs,
+    Rows,
     as_contiguous,
     as_csr,
     as_finite,
@@ -13,7 +19,7 @@ from ._data.arrays import (
     require,
     row_blocks,
 )
-from ._data.dataset import Batch, as_weights, holdout_split
+from ._data.dataset import Batch, BatchLike, ClassWeight, as_weights, holdout_split
 from ._data.frames import InputNames
 from ._data.sampling import ranks_within, sample_rows
 from ._data.settings import check_choice, check_fraction, check_integer, check_number, check_seed, check_time_budget
@@ -36,8 +42,12 @@ __all__ = [
     "OPTIMIZERS",
     "Array",
     "Batch",
+    "BatchLike",
+    "ClassWeight",
     "InputNames",
+    "Inputs",
     "ProgressBar",
+    "Rows",
     "Versioned",
     "as_contiguous",
     "as_csr",
@@ -72,3 +82,4 @@ __all__ = [
     "upgrade_fingerprint",
     "worker_count",
 ]
+publish(__name__, map(globals().get, __all__))

@@ -54,6 +54,7 @@ include "runtime/runner.pxi"
 
 include "bindings/datasets.pxi"
 include "bindings/program.pxi"
+include "bindings/tape.pxi"
 include "bindings/updates.pxi"
 include "bindings/elementwise.pxi"
 include "bindings/batch_statistics.pxi"

@@ -11,8 +11,10 @@ import pytest
 import mlp_fast
 from mlp_fast import reference
 from mlp_fast._engines import native
+from mlp_fast.program import op_types
 
 ROOT = Path(__file__).parent.parent
+LAYERS = list(op_types())
 BOTH = (mlp_fast, reference)
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
@@ -89,6 +91,15 @@ def blobs(rows=200, features=5, classes=3, seed=0):
     y = rng.integers(classes, size=rows)
     centres = np.random.default_rng(99).normal(size=(classes, features)) * 2
     return (centres[y] + rng.normal(size=(rows, features))).astype(np.float32), y
+
+
+def around(nn, name, width=7, **options):
+    """A network with a built-in layer between two dense ones, its weights stirred."""
+    layer = getattr(nn, name)._example(width)
+    last = nn.Dense(getattr(layer, "outputs", width), 3)
+    net = nn.Network([nn.Dense(5, width), layer, last], "cross_entropy", seed=0, **options)
+    net.set_parameters(net.get_parameters() + np.random.default_rng(5).normal(0, 0.1, net.n_parameters))
+    return net
 
 
 def classifier(nn, sizes=(5, 12, 3), **options):

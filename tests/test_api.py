@@ -1,9 +1,11 @@
+import gc
 import inspect
 import re
+import weakref
 
 import numpy as np
 import pytest
-from helpers import BOTH, blobs, classifier, run_python
+from helpers import BOTH, ROOT, blobs, classifier, run_python
 
 import mlp_fast
 from mlp_fast import reference
@@ -206,3 +208,42 @@ def test_the_instruction_set_can_be_forced():
 def test_import_loads_no_heavy_library():
     loaded = run_python("import sys, mlp_fast; print(*sys.modules)").split()
     assert not {"scipy", "tqdm", "safetensors", "matplotlib", "joblib", "sklearn"} & set(loaded)
+
+
+def test_the_reference_needs_no_kernels():
+    code = """
+        import sys
+        sys.modules["_mlp_fast"] = None
+        import mlp_fast, mlp_fast.reference as nn
+        print(len(nn.Network.from_sizes([2, 3, 1]).fit([[1, 2]], [3], epochs=2)))
+        try: mlp_fast.Network.from_sizes([2, 1])
+        except ImportError as error: print(error)
+    """
+    assert run_python(code).splitlines() == [
+        "2",
+        "mlp_fast's kernels are not built: run `pip install .` in its checkout",
+    ]
+
+
+@pytest.mark.parametrize("extra", ["export", "search", "sklearn", "tabular"])
+def test_an_extra_uses_no_private_attribute_of_another_part(extra):
+    """import-linter sees modules alone."""
+    source = "".join(path.read_text() for path in (ROOT / "mlp_fast" / extra).rglob("*.py"))
+    own = re.findall(r"(?:def |self\.|^ +)(_\w+)", source, re.M) + [
+        path.stem for path in ROOT.glob(f"mlp_fast/{extra}/_*")
+    ]
+    theirs = {"_replace", "_asdict", "_forward_hooks", "_forward_pre_hooks", "_parallel_backends"}  # other libraries'
+    assert set(re.findall(r"\.(_[a-z]\w*)", source)) - {*own, *theirs} == set()
+
+
+def test_a_network_is_freed_without_the_garbage_collector(nn):
+    net = nn.Network([nn.Dense(5, 4), nn.BatchNorm(4), nn.Dense(4, 3)], "cross_entropy")
+    gc.disable()
+    try:
+        net.fit(*blobs(), epochs=1, warn=False)
+        net.layers[0].forward(blobs()[0], training=True)
+        memory = weakref.ref(net.program.memory.base)
+        del net
+        assert memory() is None
+    finally:
+        gc.enable()

@@ -1,5 +1,7 @@
 """Users' own layers, losses and optimizers."""
 
+import pickle
+
 import numpy as np
 import pytest
 from helpers import assert_close, blobs, classifier, finite_differences
@@ -139,3 +141,55 @@ def test_custom_parts_are_loaded_only_when_named(nn, tmp_path):
         for_serving.fit(X, Y)
     whole = nn.Network.load(path, custom=[Gate, Square, Heavy, halving])
     assert whole.fit(X, Y, epochs=2) == net.fit(X, Y, epochs=2)
+
+
+class RowNormalised(mlp_fast.Optimizer):
+    """Keeps one number for each row of a matrix."""
+
+    def initial_state(self, parameters):
+        return {each.name: np.zeros(each.shape[:1]) for each in parameters if each.role == "weight"}
+
+    def update_tensors(self, parameters, state, rate, step):
+        for each in parameters:
+            if each.role == "weight":
+                state[each.name] += (each.gradient**2).sum(axis=1)
+                each.values[:] -= rate * each.gradient / np.sqrt(state[each.name] + 1e-8)[:, None]
+            else:
+                each.values[:] -= rate * each.gradient
+
+
+def test_an_optimizer_sees_matrices_and_its_own_state_is_saved(nn, tmp_path):
+    net = classifier(nn, [5, 12, 4, 3], dtype="float64")
+    net.layers[2].frozen = True
+    net.loss_and_gradient(X, Y)
+    first, middle = net.layers[0], net.layers[2].weight.copy()
+    gradient = first.gradients["weight"] + 0.1 * first.weight
+    expected = first.weight - 0.05 * gradient / np.sqrt((gradient**2).sum(axis=1, keepdims=True) + 1e-8)
+    net.fit(X, Y, optimizer=RowNormalised(0.05, l2=0.1), epochs=1, batch_size=None)
+    assert_close(first.weight, expected, "float64")
+    np.testing.assert_array_equal(net.layers[2].weight, middle)
+    net.save(tmp_path / "model")
+    twins = nn.Network.load(tmp_path / "model", custom=[RowNormalised]), pickle.loads(pickle.dumps(net))
+    history = net.fit(X, Y, epochs=2)
+    assert [twin.fit(X, Y, epochs=2) for twin in twins] == [history] * 2
+
+
+def test_a_lone_layer_answers_any_number_of_gradients_for_one_input(nn, rng):
+    layer, x = nn.Dense(30, 20, seed=0), rng.normal(size=(50, 30))
+    layer.forward(x, training=True)
+    for dy in rng.normal(size=(3, 50, 20)):
+        assert_close(layer.backward(dy), dy @ layer.weight, "float32")
+        assert_close(layer.gradients["weight"], dy.T @ x, "float32")
+
+
+@pytest.mark.parametrize("wrong", ["forward", "backward"])
+def test_a_layer_that_gives_a_wrong_shape_in_training_is_an_error(nn, wrong):
+    class Narrow(nn.Layer):
+        def forward(self, x, training=False):
+            return x[:, 1:] if training and wrong == "forward" else x
+
+        def backward(self, dy):
+            return dy[:, 1:]
+
+    with pytest.raises(ValueError, match="has 3 columns" if wrong == "forward" else "dy must have the shape"):
+        nn.Network([nn.Dense(5, 4), Narrow(), nn.Dense(4, 1)]).fit(X, Y)

@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from helpers import LOSSES, assert_close, blobs, run_python
+from helpers import LAYERS, LOSSES, around, assert_close, blobs, run_python
 from skl2onnx import to_onnx as pipeline_to_onnx
 from sklearn import neural_network
 from sklearn.pipeline import make_pipeline
@@ -34,7 +34,7 @@ def run(model, x):
     return session.run(None, {session.get_inputs()[0].name: x})
 
 
-def trained(nn, name, dtype, *last):
+def trained(nn, name, dtype):
     kind = getattr(nn, ACTIVATIONS[name].__name__)
     activation = kind(0.3) if kind._op.settings else kind()
     layers = [
@@ -45,16 +45,22 @@ def trained(nn, name, dtype, *last):
         nn.Dense(9, 8),
         nn.LayerNorm(8, epsilon=0.1),
     ]
-    net = nn.Network([*layers, *last, nn.Dense(8, 3)], "cross_entropy", dtype=dtype, seed=0)
+    net = nn.Network([*layers, nn.Dense(8, 3)], "cross_entropy", dtype=dtype, seed=0)
     net.fit(X, Y, optimizer=nn.Adam(0.05), epochs=3)
     return net
 
 
-@pytest.mark.parametrize("name", ACTIVATIONS)
+@pytest.mark.parametrize("name", LAYERS)
 def test_every_layer_runs_in_onnx_runtime(nn, dtype, name):
-    embedding = nn.PiecewiseLinear([[-2 + column / 4, 2] for column in range(8)])
-    net, x = trained(nn, name, dtype, embedding), np.vstack([X, 30 * X]).astype(dtype)
-    assert_close(run(export.to_onnx(net), x)[0], net.forward(x), "float32" if name == "gelu" else dtype, slack=5)
+    net, x = around(nn, name, dtype=dtype), np.vstack([X, 30 * X]).astype(dtype)
+    net.fit(X, Y, optimizer=nn.Adam(0.05), epochs=3)
+    assert_close(run(export.to_onnx(net), x)[0], net.forward(x), "float32" if name == "GELU" else dtype, slack=5)
+
+
+@pytest.mark.parametrize("name", ["leaky_relu", "elu", "sine"])
+def test_settings_reach_onnx_runtime(nn, dtype, name):
+    net, x = trained(nn, name, dtype), X.astype(dtype)
+    assert_close(run(export.to_onnx(net), x)[0], net.forward(x), dtype, slack=5)
 
 
 @pytest.mark.parametrize("outputs", [1, 6])

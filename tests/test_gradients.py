@@ -2,9 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import LOSSES, finite_differences, targets_for
-
-from mlp_fast.utils import ACTIVATIONS
+from helpers import LAYERS, LOSSES, around, finite_differences, targets_for
 
 
 def check_network(net, x, y, **weights):
@@ -20,10 +18,9 @@ def check_network(net, x, y, **weights):
     np.testing.assert_allclose(gradient, finite_differences(loss, point), atol=1e-7, rtol=1e-6)
 
 
-@pytest.mark.parametrize("activation", ACTIVATIONS)
-def test_activations(nn, rng, activation):
-    net = nn.Network.from_sizes([3, 5, 4, 2], activation, dtype="float64", seed=0)
-    check_network(net, rng.normal(size=(9, 3)), rng.normal(size=(9, 2)))
+@pytest.mark.parametrize("name", LAYERS)
+def test_every_layer(nn, rng, name):
+    check_network(around(nn, name, dtype="float64"), rng.normal(size=(9, 5)), rng.integers(3, size=9))
 
 
 @pytest.mark.parametrize("name", LOSSES)

@@ -6,13 +6,12 @@ import mmap
 
 import numpy as np
 import pytest
-from helpers import EAGER_THREADS, LOSSES, OPTIMIZERS, PLANS, assert_close, targets_for, tuned
+from helpers import EAGER_THREADS, LAYERS, LOSSES, OPTIMIZERS, PLANS, around, assert_close, targets_for, tuned
 from scipy import sparse
 
 import mlp_fast
 from mlp_fast import reference
 from mlp_fast._engines import native
-from mlp_fast.utils import ACTIVATIONS
 
 pytestmark = [pytest.mark.usefixtures("isa"), pytest.mark.filterwarnings("ignore::mlp_fast.FitWarning")]
 
@@ -75,7 +74,7 @@ def test_the_three_products_are_exact_on_small_integers(dtype, rng):
             poison(program)
             program.gradient(dataset, None, b"\1", gradient, dx, None)
         poison(program)
-        np.testing.assert_array_equal(program.predict(dataset[0]), x @ weight.T + bias)
+        np.testing.assert_array_equal(program.predict(native.head_code("scores"), dataset[0]), x @ weight.T + bias)
         np.testing.assert_array_equal(dx.reshape(x.shape), dy @ weight)
         np.testing.assert_array_equal(gradient, np.concatenate([(dy.T @ x).ravel(), dy.sum(axis=0)]))
         for margins in (gradient_margins, dx_margins):
@@ -124,6 +123,14 @@ def test_the_shuffle_is_numpys(rows):
     native.kernels("float32").shuffle(ours.bit_generator, order)
     np.testing.assert_array_equal(order, theirs.permutation(rows))
     assert ours.random() == theirs.random()
+
+
+class Identity(mlp_fast.Layer):
+    def forward(self, x, training=False):
+        return x
+
+    def backward(self, dy):
+        return dy
 
 
 def mixed_layers(nn):
@@ -269,13 +276,44 @@ def test_teams_that_divide_a_batch_in_other_ways_give_the_same_bits(dtype, rng, 
     assert_close(serial, train(reference, 1), dtype, slack=10)
 
 
-@pytest.mark.parametrize("name", ACTIVATIONS)
-@pytest.mark.parametrize("rows", [1, 40])
-def test_activations_match_the_reference(dtype, rng, name, rows):
-    fast, plain = (nn.Network.from_sizes([30, 35, 21, 2], name, dtype=dtype, seed=0) for nn in (mlp_fast, reference))
-    x, y = 2 * rng.normal(size=(rows, 30)), rng.normal(size=(rows, 2))
-    assert_close(fast.forward(x), plain.forward(x), dtype)
-    assert_close(fast.loss_and_gradient(x, y)[1], plain.loss_and_gradient(x, y)[1], dtype)
+@pytest.mark.parametrize("name", LAYERS)
+@pytest.mark.parametrize(("rows", "width"), [(1, 35), (40, 1), (40, 35), (150, 70)])
+def test_every_layer_matches_the_reference_with_the_same_bits_for_any_team(dtype, rng, name, rows, width):
+    x, y = 2 * rng.normal(size=(rows, 5)), rng.integers(3, size=rows)
+
+    def results(nn, threads):
+        net = around(nn, name, width, dtype=dtype, n_threads=threads)
+        parts = [net.forward(x), net.loss_and_gradient(x, y)[1], net.input_gradient(x, y)]
+        parts += [net.fit(x, y, optimizer=nn.SGD(0.1), epochs=2).loss, net.get_parameters()]
+        return np.concatenate(parts, axis=None)
+
+    with tuned(dtype, **PLANS["shared"]):
+        serial = results(mlp_fast, 1)
+        np.testing.assert_array_equal(results(mlp_fast, 3), serial)
+    assert_close(serial, results(reference, 1), dtype, slack=10)
+
+
+@pytest.mark.usefixtures("plan")
+@pytest.mark.parametrize("rows", [3, 40, 90, 600])
+def test_segments_around_a_layer_in_python_give_what_the_whole_program_gives(dtype, rng, rows):
+    x, y = rng.normal(size=(rows, 19)), rng.integers(6, size=rows)
+
+    def results(cuts, threads):
+        layers = mixed_layers(mlp_fast)
+        for index, layer in enumerate(layers):
+            if isinstance(layer, mlp_fast.Dropout):
+                layers[index] = mlp_fast.Dropout(layer.rate, seed=index)
+        for cut in cuts:
+            layers.insert(cut, Identity())
+        net = mlp_fast.Network(layers, "cross_entropy", dtype=dtype, seed=1, n_threads=threads)
+        net.set_parameters(np.random.default_rng(0).normal(0, 0.2, net.n_parameters))
+        parts = [net.fit(x, y, optimizer=OPTIMIZERS["momentum"](l2=0.01), epochs=2, batch_size=None).loss]
+        return np.concatenate([*parts, net.get_parameters(), net.input_gradient(x, y), net.forward(x)], axis=None)
+
+    for cuts in ([18], [11, 5], [14, 2, 1]):
+        serial = results(cuts, 1)
+        assert_close(serial, results([], 1), dtype, slack=10)
+        np.testing.assert_array_equal(results(cuts, 3), serial)
 
 
 @pytest.mark.parametrize("name", OPTIMIZERS)
@@ -328,3 +366,21 @@ def test_dropout_masks_are_those_of_the_reference(dtype):
     fast, plain = mlp_fast.Dropout(0.3, seed=2**40 + 5), reference.Dropout(0.3, seed=2**40 + 5)
     for _ in range(3):
         np.testing.assert_array_equal(fast.forward(ones, training=True), plain.forward(ones, training=True))
+
+
+@pytest.mark.parametrize(
+    ("name", "batch", "way", "threads"),
+    [
+        ("default", 100, "sharded_gradient", 1),
+        ("shared", 100, "shared_gradient_and_update", 3),
+        ("switching", 100, "sharded_gradient", 2),
+        ("small-blocks", 230, "shared_gradient", 3),
+        ("shards", 230, "sharded_gradient", 2),
+    ],
+)
+def test_the_settings_of_these_tests_lead_where_they_are_meant_to(dtype, rng, name, batch, way, threads):
+    net = mlp_fast.Network(mixed_layers(mlp_fast), "cross_entropy", dtype=dtype, n_threads=threads)
+    with tuned(dtype, **PLANS[name]):
+        plan = net.plan(rng.normal(size=(batch, 19)), rng.integers(6, size=batch))
+    assert way in plan.kernels
+    assert plan.runs[0].threads == threads or not mlp_fast.info()["openmp"]

@@ -6,6 +6,7 @@ import shutil
 
 import numpy as np
 import pytest
+import safetensors.numpy
 import stored_models
 from helpers import ROOT
 from sklearn.base import clone
@@ -16,7 +17,7 @@ from mlp_fast.tabular import TabularClassifier, TabularRegressor
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
-FOLDERS = [ROOT / "tests" / "fixtures" / f"format-{version}" for version in range(1, migrations.FORMAT_VERSION)]
+FOLDERS = [ROOT / "tests" / "fixtures" / f"format-{version}" for version in range(1, migrations.FORMAT_VERSION + 1)]
 STORED = [path for folder in FOLDERS for kind in ("pickle", "safetensors") for path in sorted(folder.glob(f"*.{kind}"))]
 
 
@@ -73,6 +74,19 @@ def test_a_checkpoint_that_names_our_classes_resumes(folder, tmp_path, monkeypat
     monkeypatch.delattr("mlp_fast.search._runner.run")
     for _ in range(2):
         assert_answers(stored_models.narrowed(path), folder, "narrowed")
+
+
+@pytest.mark.parametrize("kind", ["pickle", "safetensors"])
+@pytest.mark.parametrize("folder", FOLDERS[:2], ids=lambda folder: folder.name)
+def test_the_children_that_a_stored_layer_never_trained_start_with_no_momentum(folder, kind):
+    net = opened(folder / f"custom.{kind}")
+    stored = safetensors.numpy.load_file(folder / "custom.safetensors")["moments.0"]
+    before = net.get_parameters()
+    net.optimizer.learning_rate, gradient = 1, net.loss_and_gradient(stored_models.X, stored_models.Y)[1]
+    net.fit(stored_models.X, stored_models.Y, epochs=1, batch_size=None)
+    np.testing.assert_allclose(
+        before - net.get_parameters(), 0.9 * np.insert(stored, 30, np.zeros(30)) + gradient, atol=1e-6
+    )
 
 
 def test_text_that_format_1_learned_as_a_gap_stays_one():

@@ -1,13 +1,15 @@
 """Threads, processes and signals."""
 
+import itertools
 import os
 import signal
 import threading
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from helpers import blobs, classifier, linux_only, run_python, tuned
+from helpers import EAGER_THREADS, blobs, classifier, linux_only, run_python, tuned
 
 import mlp_fast
 from mlp_fast._engines import cpus, native
@@ -187,12 +189,27 @@ def test_a_team_that_beats_the_limit_of_half_is_left_alone():
         assert tuner.team(16) == 16
 
 
+@several_cores
 @pytest.mark.parametrize("batch", [100, 300, 3000])
 def test_changes_of_team_within_a_fit_leave_no_trace(rng, batch):
-    x, y = rng.normal(size=(30_000, 60)), rng.normal(size=(30_000, 3))
+    sizes = itertools.cycle([8, 1, 3, 2])
+
+    class Restless(native.kernels("float32").ThreadTuner):
+        def team(self, most):
+            return min(most, next(sizes))
+
+        def wants_short_runs(self):
+            return True
+
+    x, y = rng.normal(size=(12_000, 60)), rng.normal(size=(12_000, 3))
     nets = [mlp_fast.Network.from_sizes([60, 300, 200, 3], seed=0, n_threads=threads) for threads in (1, 8)]
-    with tuned(np.float32, oversubscribe=True):  # eight threads are seldom the fastest
+    program = nets[1]._engine.whole.program
+    program.tuners, program.log = defaultdict(Restless), []
+    with tuned(np.float32, **EAGER_THREADS):
         losses = [net.fit(x, y, epochs=2, batch_size=batch).loss for net in nets]
+    steps = [report for report in program.log if report["calls"][-1][0] == "step"]
+    assert {report["team"] for report in steps} >= {1, 2, 3}
+    assert batch > 100 or {report["shards"] for report in steps} == {0, 2}
     assert losses[0] == losses[1]
     np.testing.assert_array_equal(*(net.get_parameters() for net in nets))
 

@@ -25,7 +25,7 @@ LIBRARIES = {
     "from cython.parallel cimport": "parallel",
     "from libc cimport": "math",
     "from libc.stdint cimport": "int32_t int64_t uint32_t uint64_t",
-    "from libc.string cimport": "memset",
+    "from libc.string cimport": "memcmp memset",
 }
 FORWARD = {("program/binding.pxi", "Plan")}  # an op's table takes a plan, and a plan calls the tables
 IMPORT = re.compile(r"^(cimport .*|from \S+ c?import (\([^)]*\)|.*)|# from \S+\.pxi use .*(\n#     .*)*)\n", re.M)

@@ -1,7 +1,6 @@
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ import numpy as np
 import mlp_fast
 from mlp_fast.utils import ACTIVATIONS
 
-from ..cases import Case
+from ..cases import LAYER_FEATURES, Case
 
 
 class Scale(mlp_fast.Layer):
@@ -38,15 +37,18 @@ class SignDescent(mlp_fast.Optimizer):
 
 
 def network(nn: Any, case: Case) -> Any:
-    feature, layers = case.feature, []
-    for inputs, outputs in pairwise(case.sizes[:-1]):
-        layers.append(nn.Dense(inputs, outputs))
-        if extra := {"layer norm": nn.LayerNorm, "batch norm": nn.BatchNorm, "custom layer": Scale}.get(feature):
-            layers.append(extra(outputs))
+    feature, layers, width = case.feature, [], case.sizes[0]
+    for outputs in case.sizes[1:-1]:
+        layers.append(nn.Dense(width, outputs))
+        if feature in LAYER_FEATURES:
+            layers.append(getattr(nn, LAYER_FEATURES[feature])._example(outputs))
+        elif feature == "custom layer":
+            layers.append(Scale(outputs))
+        width = getattr(layers[-1], "outputs", outputs)
         layers.append(getattr(nn, ACTIVATIONS.get(feature, nn.ReLU).__name__)())
         if feature == "dropout":
             layers.append(nn.Dropout(0.1))
-    layers.append(nn.Dense(*case.sizes[-2:]))
+    layers.append(nn.Dense(width, case.sizes[-1]))
     layers[0].frozen = feature == "frozen"
     losses = {
         "quantile": nn.Quantile([0.1, 0.9]),
@@ -63,6 +65,16 @@ def _both_ways(layer: Any, batches: list[tuple[Any, Any]]) -> float:
     return float(dx[0, 0])
 
 
+def last_value(look: Callable[[Any], Any], batches: Sequence[Any]) -> float:
+    for rows in batches:
+        result = look(rows)
+    return float(result[-1, -1])
+
+
+def set_weights(net: Any, weights: list[tuple[Any, Any]]) -> None:
+    net.set_parameters(np.concatenate([array.ravel() for pair in weights for array in pair]))
+
+
 def trainer(case: Case, x: Any, y: Any, nn: Any = mlp_fast) -> Callable[[], float]:
     batches = [
         (x[start : start + case.batch], y[start : start + case.batch]) for start in range(0, case.rows, case.batch)
@@ -71,8 +83,11 @@ def trainer(case: Case, x: Any, y: Any, nn: Any = mlp_fast) -> Callable[[], floa
         return partial(_both_ways, nn.Dense(*case.sizes, dtype=case.dtype, seed=0), batches)
     net, feature = network(nn, case), case.feature
     if feature in ("input gradient", "hidden activations"):
-        look = (lambda rows: net.input_gradient(rows, 0)) if feature == "input gradient" else net.activations
-        return lambda: len([len(look(rows)) for rows, _ in batches * case.epochs])
+        set_weights(net, case.weights())
+        look = (
+            partial(net.input_gradient, output=0) if feature == "input gradient" else lambda x: net.activations(x)[-1]
+        )
+        return partial(last_value, look, [rows for rows, _ in batches] * case.epochs)
     optimizer = {
         "sgd": nn.SGD(0.01),
         "nesterov": nn.SGD(0.01, 0.9, True),
@@ -102,5 +117,5 @@ def mapped(x: Any) -> Any:
 
 def server(case: Case, weights: list[tuple[Any, Any]]) -> Callable[[Any], Any]:
     net = network(mlp_fast, case)
-    net.set_parameters(np.concatenate([array.ravel() for pair in weights for array in pair]))
+    set_weights(net, weights)
     return net.forward

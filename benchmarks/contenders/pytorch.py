@@ -9,10 +9,12 @@ import numpy as np
 import torch
 from torch.nn import functional
 
+import mlp_fast
+from mlp_fast import export
 from mlp_fast.utils import ACTIVATIONS
 
-from ..cases import Case
-from .ours import mapped
+from ..cases import LAYER_FEATURES, Case
+from .ours import last_value, mapped
 
 
 class Sine(torch.nn.Module):
@@ -54,8 +56,11 @@ def _model(case: Case) -> Any:
     name = ACTIVATIONS[feature].__name__ if feature in ACTIVATIONS else "ReLU"
     for inputs, outputs in pairwise(case.sizes[:-1]):
         layers.append((SparseLinear if feature == "sparse" and not layers else nn.Linear)(inputs, outputs))
-        if extra := {"layer norm": nn.LayerNorm, "batch norm": nn.BatchNorm1d, "custom layer": Scale}.get(feature):
-            layers.append(extra(outputs))
+        if feature in LAYER_FEATURES:
+            ours = getattr(mlp_fast, LAYER_FEATURES[feature])._example(outputs)
+            layers.append(export.to_pytorch(mlp_fast.Network([mlp_fast.Dense(1, outputs), ours]))[1].train())
+        elif feature == "custom layer":
+            layers.append(Scale(outputs))
         layers.append(getattr(nn, name, Sine)())
         if feature == "dropout":
             layers.append(nn.Dropout(0.1))
@@ -107,7 +112,7 @@ def _input_gradient(model: Any, x: Any) -> Any:
 
 @torch.inference_mode()
 def _hidden_activations(model: Any, x: Any) -> Any:
-    return [x := layer(x) for layer in model]
+    return [x := layer(x) for layer in model][-1]
 
 
 LOOKS = {"input gradient": _input_gradient, "hidden activations": _hidden_activations}
@@ -130,7 +135,9 @@ def trainer(case: Case, x: Any, y: Any, autocast: bool = False) -> Callable[[], 
         return partial(_both_ways, model[0], list(zip(x.split(case.batch), y.split(case.batch), strict=True)))
     if feature in LOOKS:
         model.requires_grad_(False)
-        return lambda: len([len(LOOKS[feature](model, rows)) for rows in x.split(case.batch) * case.epochs])
+        for parameter, values in zip(model.parameters(), sum(case.weights(), ()), strict=True):
+            parameter.copy_(torch.from_numpy(values))
+        return partial(last_value, partial(LOOKS[feature], model), x.split(case.batch) * case.epochs)
     parameters = [each for each in model.parameters() if each.requires_grad]
     optimizer = _optimizer(feature, parameters)
     if autocast:

@@ -1,7 +1,9 @@
 """The gate that all arrays pass. Errors name the argument and the place."""
 
+from __future__ import annotations
+
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any, NoReturn, Protocol, TypeAlias
 
@@ -24,19 +26,57 @@ class Frame(Protocol):
 
 Array: TypeAlias = NDArray[Any]
 Inputs: TypeAlias = ArrayLike | SparseMatrix | Frame
-Rows: TypeAlias = Any  # a 2-D array, or a SciPy CSR matrix
+Rows: TypeAlias = Any  # a 2-D array, or a SciPy CSR matrix, whose library has no types
 
 BLOCK_VALUES = 1 << 18
 
 
 def is_sparse(value: object) -> bool:
     # Whoever holds a sparse matrix has imported SciPy, which we would rather not wait for.
+    """Tell whether something is a SciPy sparse matrix, without importing SciPy.
+
+    Parameters
+    ----------
+    value : object
+        Anything.
+
+    Returns
+    -------
+    bool
+        Whether it is.
+
+    Examples
+    --------
+    >>> from mlp_fast import utils
+    >>> utils.is_sparse([[0, 1]])
+    False
+    """
     module = None if type(value) is np.ndarray else sys.modules.get("scipy.sparse")
     return module is not None and module.issparse(value)
 
 
-def as_numeric(name: str, value: Any) -> Array:
-    """An array of real numbers. One that already is that is not copied."""
+def as_numeric(name: str, value: object) -> Array:
+    """Make an array of real numbers, or raise an error that names the first value that is none.
+
+    Parameters
+    ----------
+    name : str
+        What errors call it.
+    value : array-like or frame
+        Of any shape.
+
+    Returns
+    -------
+    ndarray
+        Of booleans, integers or floats. One that already is that is not copied.
+
+    Examples
+    --------
+    >>> from mlp_fast import utils
+    >>> utils.as_numeric("x", [1, None])
+    Traceback (most recent call last):
+    ValueError: x[1] is None, which is not a number; encode text and fill gaps first
+    """
     if type(value) is np.ndarray and value.dtype.kind in "biuf":
         return value
     if is_sparse(value):
@@ -75,20 +115,74 @@ def refuse(name: str, values: Array, wrong: Array, complaint: str, first_row: in
 
 
 def require(name: str, values: Array, right: Array, complaint: str) -> None:
+    """Raise a ValueError that names the first wrong value, if there is one.
+
+    Parameters
+    ----------
+    name : str
+        What errors call it.
+    values : ndarray
+        Of any shape.
+    right : ndarray of bool
+        Of the same shape.
+    complaint : str
+        What is said of a wrong value.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mlp_fast import utils
+    >>> y = np.array([1, -2])
+    >>> utils.require("y", y, y > 0, "is not positive")
+    Traceback (most recent call last):
+    ValueError: y[1] is -2, which is not positive
+    """
     if not right.all():
         refuse(name, values, ~right, complaint)
 
 
-def column_positions(name: str, present: Sequence[Any], wanted: Sequence[Any]) -> list[int]:
-    """Where a frame has each of the columns that training had."""
+def column_positions(name: str, present: Sequence[str | int], wanted: Sequence[str | int]) -> list[int]:
+    """Find the columns that training had, or raise an error that names those missing.
+
+    Parameters
+    ----------
+    name : str
+        What errors call it.
+    present, wanted : sequence of str or int
+        A frame's columns, and those of training.
+
+    Returns
+    -------
+    list of int
+        Where the frame has each wanted one.
+
+    Examples
+    --------
+    >>> from mlp_fast import utils
+    >>> utils.column_positions("x", ["a", "b", "c"], ["c", "a"])
+    [2, 0]
+    """
     place = {column: index for index, column in enumerate(present)}
     if missing := [column for column in wanted if column not in place]:
         raise ValueError(f"{name} lacks columns that training had: {', '.join(map(repr, missing))}")
     return [place[column] for column in wanted]
 
 
-def check_same_order(arguments: dict[str, Any]) -> None:
-    """Refuse pandas objects whose indexes say that their rows are in different orders."""
+def check_same_order(arguments: Mapping[str, Any]) -> None:
+    """Refuse pandas objects whose indexes say that their rows are in different orders.
+
+    Parameters
+    ----------
+    arguments : dict of str to object
+        By the names that errors call them. Whatever is not from pandas passes.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from mlp_fast import utils
+    >>> y = pd.Series([1, 2])
+    >>> utils.check_same_order({"x": y.to_frame(), "y": y})
+    """
     indexes = [(name, value.index) for name, value in arguments.items() if hasattr(value, "iloc")]
     for (one, first), (other, index) in pairwise(indexes):
         if len(first) == len(index) and not first.equals(index) and first.isin(index).all() and index.isin(first).all():
@@ -98,9 +192,32 @@ def check_same_order(arguments: dict[str, Any]) -> None:
             )
 
 
-def as_rows(name: str, value: Any, width: int | None) -> tuple[Rows, bool]:
-    """`value` with one sample to a row, and whether it was a lone sample."""
-    rows = value if is_sparse(value) else as_numeric(name, value)
+def as_rows(name: str, value: object, width: int | None) -> tuple[Rows, bool]:
+    """Give an array one sample to a row, and check its width.
+
+    Parameters
+    ----------
+    name : str
+        What errors call it.
+    value : array-like, frame or sparse matrix
+        A 1-D one is a lone sample, unless `width` is 1.
+    width : int or None
+        The columns that it must have.
+
+    Returns
+    -------
+    rows : ndarray or sparse matrix of shape (rows, width)
+        Not copied if it can be helped.
+    lone : bool
+        Whether it was a lone sample.
+
+    Examples
+    --------
+    >>> from mlp_fast import utils
+    >>> utils.as_rows("x", [1, 2], 2)
+    (array([[1, 2]]), True)
+    """
+    rows: Rows = value if is_sparse(value) else as_numeric(name, value)
     lone = rows.ndim == 1 and width != 1
     if rows.ndim == 1:
         rows = rows.reshape((1, rows.shape[0]) if lone else (rows.shape[0], 1))
@@ -112,7 +229,27 @@ def as_rows(name: str, value: Any, width: int | None) -> tuple[Rows, bool]:
 
 
 def as_contiguous(values: Array, dtype: DTypeLike) -> Array:
-    """`values` in C order, copied only if need be. Overflow gives infinity."""
+    """Give an array a dtype and C order. Overflow gives infinity.
+
+    Parameters
+    ----------
+    values : ndarray
+        Of any shape.
+    dtype : dtype
+        The one wanted.
+
+    Returns
+    -------
+    ndarray
+        Copied only if need be.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mlp_fast import utils
+    >>> utils.as_contiguous(np.eye(2).T, "float32").flags.c_contiguous
+    True
+    """
     if values.dtype == dtype and values.flags.c_contiguous and values.flags.aligned:
         return values
     with np.errstate(over="ignore"):
@@ -120,7 +257,31 @@ def as_contiguous(values: Array, dtype: DTypeLike) -> Array:
 
 
 def as_finite(name: str, values: Array, dtype: DTypeLike, first_row: int = 0) -> Array:
-    """`values` cast to `dtype`, all finite."""
+    """Do as `as_contiguous`, and raise an error that names the first value that is then not finite.
+
+    Parameters
+    ----------
+    name : str
+        What errors call it.
+    values : ndarray
+        With one axis at least.
+    dtype : dtype
+        The one wanted.
+    first_row : int, default 0
+        What errors call the first row, if these are part of more.
+
+    Returns
+    -------
+    ndarray
+        Copied only if need be.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mlp_fast import utils
+    >>> utils.as_finite("x", np.array([1, 2]), "float32")
+    array([1., 2.], dtype=float32)
+    """
     clean = as_contiguous(values, dtype)
     for start, stop in row_blocks(len(clean), clean.size // max(len(clean), 1)):
         right = np.isfinite(clean[start:stop])
@@ -134,13 +295,52 @@ def _not_finite(dtype: DTypeLike) -> str:
 
 
 def row_blocks(rows: int, width: int) -> Iterator[tuple[int, int]]:
-    """Runs of rows of bounded size. Their length is a multiple of the kernels' chunk."""
+    """Cut rows into runs of bounded size, which suit the kernels.
+
+    Parameters
+    ----------
+    rows, width : int
+        The shape of a matrix.
+
+    Returns
+    -------
+    iterator of (int, int)
+        Each run's start and stop.
+
+    Examples
+    --------
+    >>> from mlp_fast import utils
+    >>> list(utils.row_blocks(100, 4096))
+    [(0, 64), (64, 100)]
+    """
     length = 64 * max(1, BLOCK_VALUES // (64 * max(width, 1)))
     return ((start, min(start + length, rows)) for start in range(0, rows, length))
 
 
-def as_csr(name: str, matrix: Any, dtype: DTypeLike) -> Rows:
-    """A valid, finite CSR matrix of `dtype` with sorted columns. The caller's is never changed."""
+def as_csr(name: str, matrix: Rows, dtype: DTypeLike) -> Rows:
+    """Make a valid, finite CSR matrix with sorted columns. The caller's is never changed.
+
+    Parameters
+    ----------
+    name : str
+        What errors call it.
+    matrix : sparse matrix
+        In any format.
+    dtype : dtype
+        The one wanted.
+
+    Returns
+    -------
+    sparse matrix
+        Copied only if need be.
+
+    Examples
+    --------
+    >>> from scipy import sparse
+    >>> from mlp_fast import utils
+    >>> utils.as_csr("x", sparse.eye_array(3), "float32").format
+    'csr'
+    """
     from scipy.sparse import csr_array
 
     if matrix.dtype.kind not in "biuf":

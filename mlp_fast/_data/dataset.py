@@ -34,13 +34,42 @@ BLOCK_BYTES = 1 << 23
 
 
 class Batch(NamedTuple):
-    """Rows as `fit` takes them, for training or for validation."""
+    """Rows as `Network.fit` takes them, for training or for validation.
 
-    x: Any
+    Attributes
+    ----------
+    x : ndarray or CSR matrix of shape (rows, inputs)
+        The inputs.
+    y : ndarray of shape (rows,) or (rows, columns)
+        The targets.
+    weights : ndarray of shape (rows,) or None
+        Of the rows.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mlp_fast import utils
+    >>> utils.Batch(np.eye(3), np.arange(3), None).take(np.array([2, 0])).y
+    array([2, 0])
+    """
+
+    x: Rows
     y: Array
     weights: Array | None
 
     def take(self, rows: Array) -> "Batch":
+        """Copy some of the rows.
+
+        Parameters
+        ----------
+        rows : ndarray of int
+            Their numbers.
+
+        Returns
+        -------
+        Batch
+            In that order.
+        """
         return Batch(self.x[rows], self.y[rows], None if self.weights is None else self.weights[rows])
 
 
@@ -185,7 +214,31 @@ class DatasetReader(NamedTuple):
         return dataset.weighted(None if class_factors is None else class_factors[self.classes(dataset)], name)
 
 
-def as_weights(name: str, values: Any, count: int, each: str = "row") -> Array:
+def as_weights(name: str, values: ArrayLike, count: int, each: str = "row") -> Array:
+    """Check weights: finite, not negative, and one for each of `count`.
+
+    Parameters
+    ----------
+    name : str
+        What errors call it.
+    values : array-like of shape (count,)
+        What the user gave.
+    count : int
+        How many there must be.
+    each : str, default "row"
+        What errors say that they are for.
+
+    Returns
+    -------
+    ndarray of shape (count,)
+        In float64.
+
+    Examples
+    --------
+    >>> from mlp_fast import utils
+    >>> utils.as_weights("sample_weight", [1, 2], 2)
+    array([1., 2.])
+    """
     weights = as_numeric(name, values)
     if weights.shape not in ((count,), (count, 1)):
         raise ValueError(f"{name} must have one value for each {each}, {count}, but its shape is {weights.shape}")
@@ -195,7 +248,30 @@ def as_weights(name: str, values: Any, count: int, each: str = "row") -> Array:
 
 
 def holdout_split(rows: int, fraction: float, classes: Array | None, seed: int) -> tuple[Array, Array]:
-    """The numbers of the rows to train on and of those held out, with each class in proportion."""
+    """Split rows as `Network.fit` does for a validation fraction.
+
+    Parameters
+    ----------
+    rows : int
+        How many there are.
+    fraction : float
+        Of them, to hold out.
+    classes : ndarray of shape (rows,) or None
+        If given, each class is split in proportion.
+    seed : int
+        For the draw.
+
+    Returns
+    -------
+    training, held : ndarray of int
+        Rising row numbers.
+
+    Examples
+    --------
+    >>> from mlp_fast import utils
+    >>> [len(side) for side in utils.holdout_split(10, 0.2, None, seed=0)]
+    [8, 2]
+    """
     fraction = check_number("the validation fraction", fraction, 0, 1, above=True)
     if rows < 2:
         raise ValueError("a validation fraction needs at least 2 rows")

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, final
 
 import numpy as np
 
-from .._data.arrays import Array, Rows, is_sparse
+from .._data.arrays import Array, Rows
 from .._data.dataset import Dataset
 from .._layers.built_in import BuiltIn
 from .._layers.packing import FlatVectors
@@ -24,13 +24,11 @@ from .._program.tensors import Parameters
 from . import native
 from .compiled_segments import CompiledSegment
 from .eager import EagerEngine
-from .protocol import Method
+from .protocol import NO_SHORTCUTS, Method
 from .segments import LayerSegment, Segment
 
 if TYPE_CHECKING:
     from .extension import NativeProgram
-
-SMALL_INPUT = 4096  # values that are converted at once
 
 
 def _update(threads: list[int], state: TrainingState, parameters: Parameters, rate: float, scale: float) -> float:
@@ -59,11 +57,14 @@ class CompiledEngine:
         self.compiled = [each for each in segments if isinstance(each, CompiledSegment)]
         # The whole program as one segment: for both passes, and for the forward pass at least.
         self.whole = self.forward = self.compiled[0] if self.compiled == segments else None
-        if self.whole is None and not any(op.type is PYTHON for op in program.ops):
+        if self.whole is None and not program.calls_python:
             self.forward = CompiledSegment(program.ops, flat)
             self.compiled.append(self.forward)
         heads = {"forward": "scores", "finite_forward": "finite_scores"} | program.heads
-        self.heads = {method: native.head_code(head) for method, head in heads.items()} if self.forward else {}
+        self.heads = {method: native.head_code(head) for method, head in heads.items()}
+        self.shortcuts = dict(NO_SHORTCUTS)
+        if self.forward is not None:
+            self.shortcuts |= {name: partial(self.forward.program.predict, head) for name, head in self.heads.items()}
         self.loss, fused_loss = None, None
         if program.heads:
             self.loss = self.kernels.BoundLoss(loss.name, np.array(loss._kernel_settings(), program.dtype))
@@ -80,17 +81,11 @@ class CompiledEngine:
             if isinstance(layer, BuiltIn):
                 vars(layer).update(_threads=threads, _bfloat16=self.bfloat16)
 
-    def predict(self, x: object, method: Method, checked: bool = False) -> Array | None:
-        if (head := self.heads.get(method)) is None or self.forward is None:
+    def predict(self, x: Rows, method: Method) -> Array | None:
+        if self.forward is None:
             return None
-        # Float arrays need no Python check: the kernels give None for whatever they will not take.
-        result = self.forward.program.predict(x, head)
-        if result is None and type(x) is np.ndarray and x.dtype.kind in "biu" and x.size <= SMALL_INPUT:
-            return self.forward.program.predict(x.astype(self.program.dtype), head)
-        if result is None and checked and is_sparse(x):
-            program, rows = self.forward.program_for(x)
-            return program.predict(rows, head)
-        return result
+        program, rows = self.forward.program_for(x)
+        return program.predict(self.heads[method], rows)
 
     def outputs(self, x: object, checked: bool) -> list[Array] | None:
         if self.forward is None:

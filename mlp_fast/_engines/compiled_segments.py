@@ -29,27 +29,6 @@ def bind(ops: Sequence[Op], flat: FlatVectors) -> tuple["NativeProgram", Array]:
     return native.kernels(flat.memory.dtype).Program(ops, flat.memory[start:], start, stop), flat.gradient[start:stop]
 
 
-def differentiate(
-    program: "NativeProgram", gradient: Array, x: Array, learns: bytes, step: int | None, wants_dx: bool
-) -> tuple[Array, Pullback]:
-    """The output and the backward pass, which repeats the forward one if it has no tape or has used it up."""
-    y, tape = program.record(x, learns, gradient, wants_dx, step)
-    tapes, shape = [] if tape is None else [tape], y.shape
-
-    def pullback(dy: Array) -> Array | None:
-        dy = as_gradient(dy, shape, gradient.dtype)
-        if tapes:
-            return tapes.pop().backward(dy)
-        dx = np.empty(x.shape, gradient.dtype) if wants_dx else None
-        if len(x):
-            program.gradient((x, dy, None, None), None, learns, gradient, dx, step)
-        else:
-            gradient[:] = 0
-        return dx
-
-    return y, pullback
-
-
 class CompiledSegment:
     """The gradient that it sets is that of the flat vector, unless it is given another."""
 
@@ -65,7 +44,7 @@ class CompiledSegment:
 
     def scores(self, x: Rows) -> Array:
         program, rows = self.program_for(self._checked(x))
-        return program.predict(rows, checked=False)
+        return program.predict(native.head_code("scores"), rows, False)
 
     def outputs(self, x: Rows) -> list[Array]:
         program, rows = self.program_for(self._checked(x))
@@ -73,11 +52,13 @@ class CompiledSegment:
 
     def forward(self, x: Rows, step: int | None, wants_dx: bool) -> tuple[Array, Pullback]:
         x, learns = self._checked(x), self.learns()
+        shape = x.shape[0], self.ops[-1].target.width
         if isinstance(x, np.ndarray) and (wants_dx or any(learns)):
-            return differentiate(self.program, self.gradient, x, learns, step, wants_dx)
+            y, tape = self.kernels.record_forward(self.program, x, learns, self.gradient, wants_dx, step)
+            return y, lambda dy: tape(as_gradient(dy, shape, self.dtype))
         program, rows = self.program_for(x)
-        y = program.predict(rows, checked=False, step=step)
-        return y, lambda dy: self.backpropagate(Dataset(x, as_gradient(dy, y.shape, self.dtype)), None, step)
+        y = program.predict(native.head_code("scores"), rows, False, step)
+        return y, lambda dy: self.backpropagate(Dataset(x, as_gradient(dy, shape, self.dtype)), None, step)
 
     def fused_loss(
         self, loss: "BoundLoss", x: Rows, batch: Dataset, step: int | None, wants_dx: bool

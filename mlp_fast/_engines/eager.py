@@ -15,7 +15,7 @@ from .._optimizers.update import update_in_numpy
 from .._program.ops import Op, Program
 from .._program.plans import Plan, Run
 from .._program.tensors import Parameters
-from .protocol import Method
+from .protocol import NO_SHORTCUTS, Method
 from .segments import LayerSegment, Segment
 
 # The last segment and the loss as one call: from (x, batch, step, wants_dx) to the mean loss and dx.
@@ -27,7 +27,7 @@ Update: TypeAlias = Callable[[TrainingState, Parameters, float, float], float]
 class EagerEngine:
     """The compiled engine gives it other parts, for the work that no single native call can do."""
 
-    bfloat16 = False
+    shortcuts, bfloat16 = NO_SHORTCUTS, False
 
     def __init__(
         self,
@@ -127,7 +127,7 @@ class EagerEngine:
 
     # Whole data sets, a block at a time.
 
-    def predict(self, x: object, method: Method, checked: bool = False) -> None:
+    def predict(self, x: Rows, method: Method) -> None:
         return None
 
     def scores(self, x: Rows) -> Array:

@@ -14,43 +14,44 @@ from .._layers.dropout import Dropout
 from .._layers.packing import pack
 from .._program.ops import Buffer, Builder
 from . import native
-from .compiled_segments import bind, differentiate
+from .compiled_segments import bind
 
 Result: TypeAlias = tuple[Array, Pullback | None] | None
 
 
-def _as_program(layer: BuiltIn, x: Rows, training: bool) -> Result:
+def _as_program(layer: BuiltIn, x: Rows, training: bool, step: int | None = None) -> Result:
     """Any op can be a program of its own."""
-    if not isinstance(x, np.ndarray) or not x.shape[1]:
+    if not isinstance(x, np.ndarray):
         return None
-    programs, key = vars(layer).setdefault("_lone_programs", {}), (x.shape[1], x.dtype)
-    if key not in programs:
+    key = x.shape[1], x.dtype
+    if layer._lone_program is None or layer._lone_program[0] != key:
         builder, width = Builder(), getattr(layer, "outputs", x.shape[1])
         builder.add(layer._op, layer, (Buffer(0, x.shape[1]),), width, layer._op_settings())
         flat = layer._flat_placement[0] if layer.parameters else pack([], x.dtype)
-        programs[key] = bind(builder.ops, flat)
-    program, gradient = programs[key]
+        learns, record = bytes([bool(layer.parameters)]), native.kernels(x.dtype).record_forward
+        layer._lone_program = key, *bind(builder.ops, flat), learns, record
+    _, program, gradient, learns, record = layer._lone_program
     program.threads, program.bfloat16 = layer._threads, layer._bfloat16
-    if not training:
-        return program.predict(x, checked=False), None
-    step = None
-    if isinstance(layer, Dropout):
-        step, layer.step = layer.step, layer.step + 1
-    return differentiate(program, gradient, x, bytes([bool(layer.parameters)]), step, True)
+    if training:
+        return record(program, x, learns, gradient, True, step)
+    return program.predict(native.head_code("scores"), x, False), None
 
 
 def _dropout(layer: Dropout, x: Array, training: bool) -> Result:
-    return _as_program(layer, x, training) if training else None
+    if not training or not x.shape[1]:
+        return None
+    layer.step += 1
+    return _as_program(layer, x, True, layer.step - 1)
 
 
 def _activation(layer: Activation, x: Array, training: bool) -> Result:
     """Straight on the flat array, with no change of layout."""
     if not is_built_in(layer):  # a subclass may have changed the function
         return None
-    kernels, setting = native.kernels(x.dtype), next(iter(layer._op_settings().values()), 0)
+    kernels, setting = native.kernels(x.dtype), getattr(layer, layer._op.settings[0]) if layer._op.settings else 0
     y, slope = np.empty_like(x), np.empty_like(x) if training else None
     kernels.activate_array(layer._op.name, setting, x, y, slope, layer._threads)
-    return y, None if slope is None else partial(kernels.multiply_arrays, slope, threads=layer._threads)
+    return y, None if slope is None else partial(kernels.multiply_arrays, layer._threads, slope)
 
 
 def _batch_norm(layer: BatchNorm, x: Array, training: bool) -> Result:

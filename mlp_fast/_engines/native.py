@@ -71,7 +71,24 @@ def head_code(name: str) -> int:
 
 
 def worker_count(n_jobs: int | None) -> int:
-    """`n_jobs` as joblib reads it, but within every limit on threads."""
+    """Read `n_jobs` as joblib does, but within every limit on threads.
+
+    Parameters
+    ----------
+    n_jobs : int or None
+        None is 1, and -1 is all cores.
+
+    Returns
+    -------
+    int
+        At least 1.
+
+    Examples
+    --------
+    >>> from mlp_fast import utils
+    >>> utils.worker_count(None)
+    1
+    """
     jobs = n_jobs or 1
     if _cpu().openmp:
         most = kernels(np.float32).thread_limit(max(jobs, 0))
@@ -96,8 +113,21 @@ with suppress(KernelsMissingError):
     kernels(np.float32)  # loads OpenMP now: threadpoolctl can only limit a library that is loaded
 
 
-def info() -> dict[str, Any]:
-    """The instruction sets in use and available, the most threads a call may use now, and what else is there."""
+def info() -> dict[str, str | tuple[str, ...] | int | bool]:
+    """Tell what the kernels run on.
+
+    Returns
+    -------
+    dict
+        "version"; "isa", the instruction set in use, and "available_isas"; "threads", the most that a call may use now;
+        and whether there are "openmp" and "bfloat16" products.
+
+    Examples
+    --------
+    >>> import mlp_fast as nn
+    >>> "portable" in nn.info()["available_isas"]
+    True
+    """
     return {
         "version": __version__,
         "isa": isa(),

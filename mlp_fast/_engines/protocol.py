@@ -12,12 +12,17 @@ from .._program.ops import Op, Program
 from .._program.plans import Plan
 
 Method: TypeAlias = Literal["forward", "finite_forward", "predict", "predict_proba"]
+NO_SHORTCUTS: dict[str, Callable[[object], Array | None]] = dict.fromkeys(
+    ("forward", "predict", "predict_proba"), lambda x: None
+)
 
 
 class Engine(Protocol):
-    """Only `predict` and `outputs` take input that has not been checked."""
+    """Only `shortcuts` and `outputs` take input that has not been checked."""
 
     program: Program
+    # Each gives a method's result for a float array in one native call, and None for whatever needs Python's checks.
+    shortcuts: dict[str, Callable[[object], Array | None]]
     bfloat16: bool  # whether products are in it
 
     def __init__(self, program: Program) -> None: ...
@@ -25,14 +30,11 @@ class Engine(Protocol):
     def configure(self, threads: int, bfloat16: bool) -> None:
         """`threads` is an upper limit, or 0."""
 
-    def predict(self, x: object, method: Method, checked: bool = False) -> Array | None:
-        """The method's result in one native call, or None if the input needs Python's checks or its errors.
-
-        A sparse matrix is taken only once it has been `checked`.
-        """
+    def predict(self, x: Rows, method: Method) -> Array | None:
+        """The same for sparse rows too. None also means a value that is not finite."""
 
     def outputs(self, x: object, checked: bool) -> list[Array] | None:
-        """Each layer's output. Unless `x` has been `checked`, None as above."""
+        """Each layer's output. Unless `x` has been `checked`, None where a shortcut gives that."""
 
     def scores(self, x: Rows) -> Array:
         """The last layer's output, finite or not."""

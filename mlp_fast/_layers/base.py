@@ -1,5 +1,7 @@
 """What every layer has."""
 
+from __future__ import annotations
+
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -57,7 +59,7 @@ class Layer:
     # These names are long, so that no user's subclass meets them.
     _tensor_roles: ClassVar[dict[str, Role]] = {}
     _not_pickled: ClassVar[tuple[str, ...]] = ("_held_layers", "_flat_placement")  # left out of copies and pickles
-    _held_layers: dict[str, "Layer"] | None = None  # in a network: its children
+    _held_layers: dict[str, Layer] | None = None  # in a network: its children
     _flat_placement: tuple[FlatVectors, int]  # once packed: the flat vectors, and where its parameters start
 
     @cached_property

@@ -1,5 +1,7 @@
 """Batch normalisation."""
 
+from __future__ import annotations
+
 import numpy as np
 from numpy.typing import DTypeLike
 
@@ -102,4 +104,4 @@ class BatchNorm(Weighted):
 
     def _create(self) -> None:
         ones = ("weight", "running_variance")
-        self._adopt({name: np.full(self.width, float(name in ones)) for name in self._shapes()}, self.dtype)
+        self._adopt({name: np.full(self.width, float(name in ones)) for name in self._shapes()})

@@ -1,5 +1,7 @@
 """What the built-in layers share: the checks around their arithmetic, and their one op."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any, ClassVar, Self, TypeAlias
@@ -13,7 +15,8 @@ from .base import Layer
 
 Pullback: TypeAlias = Callable[[Array], Any]  # from the gradient at the output to that at the input
 
-LAYERS: dict[str, type["BuiltIn"]] = {}  # the NumPy definitions
+STALE = -1  # `backward` has answered the last of several calls of `forward`
+LAYERS: dict[str, type[BuiltIn]] = {}  # the NumPy definitions
 
 # While a network runs a layer of the user's own: the ids of the layers that it trains there, or none if it does not.
 driven_layers: ContextVar[frozenset[int] | None] = ContextVar("driven_layers", default=None)
@@ -29,16 +32,15 @@ class BuiltIn(Layer):
         *Layer._not_pickled,
         "_last_output",
         "_kept",
-        "_lone_programs",
+        "_lone_program",
         "_threads",
         "_bfloat16",
         "_open_forwards",
-        "_backward_is_stale",
     )
     _last_output: tuple[tuple[int, ...], DTypeLike, Pullback | None] | None = None  # the output that `backward` is for
     _kept: Any = None
+    _lone_program: Any = None  # what the compiled front door has bound for calls of this layer alone
     _open_forwards = 0  # calls of `forward` since the last of `backward`
-    _backward_is_stale = False
     _threads = 0
     _bfloat16 = False
 
@@ -63,12 +65,9 @@ class BuiltIn(Layer):
             self._refuse_if_untrained()
         y, pullback = self._compiled_forward(rows, training) or (self._forward(rows, training), None)
         y = y[0] if lone else y
-        if training:  # quicker than __setattr__
-            vars(self).update(
-                _last_output=(y.shape, y.dtype, pullback),
-                _open_forwards=self._open_forwards + 1,
-                _backward_is_stale=False,
-            )
+        if training:
+            own = self.__dict__  # quicker than __setattr__
+            own["_last_output"], own["_open_forwards"] = (y.shape, y.dtype, pullback), max(self._open_forwards, 0) + 1
         return y
 
     def backward(self, dy: ArrayLike) -> Array:
@@ -79,12 +78,12 @@ class BuiltIn(Layer):
             raise RuntimeError("call forward(x, training=True) before backward")
         shape, dtype, pullback = self._last_output
         dy = as_gradient(dy, shape, dtype)
-        if self._backward_is_stale and driven_layers.get() is not None:
+        if self._open_forwards == STALE and driven_layers.get() is not None:
             raise ValueError(
                 f"one {type(self).__name__} is used in two places, but keeps only its last input for backward: "
                 "give each place a layer of its own"
             )
-        vars(self).update(_backward_is_stale=self._open_forwards > 1, _open_forwards=0)
+        self.__dict__["_open_forwards"] = STALE if self._open_forwards > 1 else 0
         back: Pullback = pullback or (self._backward if wants_dx else self._set_gradients)
         self.gradients.show()
         return back(dy[None])[0] if dy.ndim == 1 else back(dy)

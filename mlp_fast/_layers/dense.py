@@ -1,5 +1,7 @@
 """The fully connected layer."""
 
+from __future__ import annotations
+
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -90,15 +92,15 @@ class Dense(Weighted):
         dy.sum(axis=0, out=self.gradients["bias"])
 
     def _create(self) -> None:
-        self._draw(np.random.default_rng(), INITIALIZERS["glorot"], self.dtype)
+        self._draw(np.random.default_rng(), INITIALIZERS["glorot"])
 
-    def _draw(self, rng: "np.random.Generator", suggested: Initializer, dtype: DTypeLike) -> None:
+    def _draw(self, rng: np.random.Generator, suggested: Initializer) -> None:
         draw = INITIALIZERS[self.init] if isinstance(self.init, str) else self.init or suggested
         shape = (self.outputs, self.inputs)
         weight = as_numeric("init", draw(rng if self.seed is None else np.random.default_rng(self.seed), shape))
         if weight.shape != shape:
             raise ValueError(f"init must return an array of shape {shape}, not {weight.shape}")
-        self._adopt({"weight": weight, "bias": np.zeros(self.outputs)}, dtype)
+        self._adopt({"weight": weight, "bias": np.zeros(self.outputs)})
 
     def _shapes(self) -> dict[str, tuple[int, ...]]:
         return {"weight": (self.outputs, self.inputs), "bias": (self.outputs,)}

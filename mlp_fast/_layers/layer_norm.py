@@ -1,5 +1,7 @@
 """Layer normalisation."""
 
+from __future__ import annotations
+
 import numpy as np
 from numpy.typing import DTypeLike
 

@@ -33,15 +33,16 @@ class Weighted(BuiltIn):
 
     def _create(self) -> None:
         """Set the first values."""
-        self._adopt({"weight": np.ones(self.outputs), "bias": np.zeros(self.outputs)}, self.dtype)
+        self._adopt({"weight": np.ones(self.outputs), "bias": np.zeros(self.outputs)})
 
-    def _adopt(self, arrays: dict[str, Array], dtype: DTypeLike) -> None:
+    def _adopt(self, arrays: dict[str, Array]) -> None:
+        """They must be packed before the layer is used."""
         vars(self)["parameters"] = NamedArrays({name: arrays.pop(name) for name in self._tensor_roles})
         vars(self)["buffers"] = NamedArrays(arrays)
-        pack([self], dtype)
 
     def _created(self, name: str) -> Any:
         self._create()
+        pack([self], self.dtype)
         return vars(self)[name]
 
     @cached_property
@@ -81,7 +82,7 @@ class Weighted(BuiltIn):
         return self.weight.dtype
 
     def _on_packed(self, flat: FlatVectors, offset: int) -> None:
-        vars(self).pop("_lone_programs", None)
+        vars(self).pop("_lone_program", None)
         vars(self).update(_flat_placement=(flat, offset), dtype=flat.memory.dtype)
 
     def __setstate__(self, stored: dict[str, Any]) -> None:

@@ -1,10 +1,10 @@
 """Losses for classes and labels. They take raw scores."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from .._data.arrays import Array, as_contiguous, as_numeric, require
 from .._data.settings import check_number
@@ -26,7 +26,22 @@ class _Classification(Loss):
 
 @dataclass(frozen=True)
 class BinaryCrossEntropy(_Classification):
-    """A sigmoid and the negative log-likelihood for each output: one for two classes, or one for each label."""
+    """A sigmoid and the negative log-likelihood for each output. Its name is "binary_cross_entropy".
+
+    One output serves two classes, and several serve as many labels. Targets are from 0 to 1, and `predict` gives 0 or
+    1.
+
+    Parameters
+    ----------
+    label_smoothing : float, default 0
+        The fraction of each target's probability to spread evenly over the classes.
+
+    Examples
+    --------
+    >>> import numpy as np, mlp_fast as nn
+    >>> nn.BinaryCrossEntropy().evaluate(np.array([[0.0]]), np.array([[1.0]]))[0].round(3)
+    array([0.693])
+    """
 
     name = "binary_cross_entropy"
     _heads: ClassVar[dict[str, str]] = {"predict": "labels", "predict_proba": "sigmoids"}
@@ -51,7 +66,21 @@ class BinaryCrossEntropy(_Classification):
 
 @dataclass(frozen=True)
 class CrossEntropy(_Classification):
-    """Softmax and the negative log-likelihood, on class indices or on rows of probabilities."""
+    """Softmax and the negative log-likelihood. Its name is "cross_entropy".
+
+    There is an output for each class. Targets are class indices or rows of probabilities, and `predict` gives an index.
+
+    Parameters
+    ----------
+    label_smoothing : float, default 0
+        The fraction of each target's probability to spread evenly over the classes.
+
+    Examples
+    --------
+    >>> import numpy as np, mlp_fast as nn
+    >>> nn.CrossEntropy().evaluate(np.array([[0.0, 0.0, 0.0]]), np.array([[2.0]]))[0].round(3)
+    array([1.099])
+    """
 
     name = "cross_entropy"
     _heads: ClassVar[dict[str, str]] = {"predict": "top_class", "predict_proba": "softmax"}
@@ -94,7 +123,7 @@ class CrossEntropy(_Classification):
         require("y", y, y < max(len(y), 1 << 16), "is not a class index: number the classes 0, 1, 2, ...")
         return int(y.max(initial=1)) + 1
 
-    def targets(self, name: str, y: Any, outputs: int, dtype: DTypeLike) -> Array:
+    def targets(self, name: str, y: ArrayLike, outputs: int, dtype: DTypeLike) -> Array:
         y = as_numeric(name, y)
         if y.ndim > 1 and y.shape[1:] != (1,):
             rows = self._checked(name, y, outputs, dtype)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -11,13 +11,20 @@ from .._data.settings import check_number
 from .base import Loss, safe_log, weighted_mean
 
 
-def _quantiles(targets: Array, weights: Array | None, levels: Any) -> Array:
+def _quantiles(targets: Array, weights: Array | None, levels: float | Sequence[float]) -> Array:
     return np.quantile(targets, levels, axis=0, method="inverted_cdf", weights=weights)
 
 
 @dataclass(frozen=True)
 class MSE(Loss):
-    """Half the squared error."""
+    """Half the squared error. Its name is "mse".
+
+    Examples
+    --------
+    >>> import numpy as np, mlp_fast as nn
+    >>> nn.MSE().evaluate(np.array([[3.0]]), np.array([[1.0]]))[0].round(3)
+    array([2.])
+    """
 
     name = "mse"
 
@@ -31,7 +38,14 @@ class MSE(Loss):
 
 @dataclass(frozen=True)
 class Absolute(Loss):
-    """The absolute error, which aims at the median."""
+    """The absolute error, which aims at the median. Its name is "absolute".
+
+    Examples
+    --------
+    >>> import numpy as np, mlp_fast as nn
+    >>> nn.Absolute().evaluate(np.array([[3.0]]), np.array([[1.0]]))[0].round(3)
+    array([2.])
+    """
 
     name = "absolute"
 
@@ -45,7 +59,19 @@ class Absolute(Loss):
 
 @dataclass(frozen=True)
 class Huber(Loss):
-    """Half the squared error up to an error of `delta`, and linear beyond."""
+    """Half the squared error up to an error of `delta`, and linear beyond. Its name is "huber".
+
+    Parameters
+    ----------
+    delta : float, default 1
+        Above 0.
+
+    Examples
+    --------
+    >>> import numpy as np, mlp_fast as nn
+    >>> nn.Huber(1).evaluate(np.array([[3.0]]), np.array([[1.0]]))[0].round(3)
+    array([1.5])
+    """
 
     name = "huber"
     delta: float = 1.0
@@ -64,10 +90,24 @@ class Huber(Loss):
 
 @dataclass(frozen=True)
 class Quantile(Loss):
-    """The pinball loss. Each column of y has one output for each of `quantiles`, side by side."""
+    """The pinball loss. Its name is "quantile".
+
+    Each column of y has one output for each quantile, side by side.
+
+    Parameters
+    ----------
+    quantiles : float or sequence of float, default (0.5,)
+        Each between 0 and 1.
+
+    Examples
+    --------
+    >>> import numpy as np, mlp_fast as nn
+    >>> nn.Quantile([0.1, 0.9]).evaluate(np.array([[0.0, 4.0]]), np.array([[1.0]]))[0].round(3)
+    array([0.4])
+    """
 
     name = "quantile"
-    quantiles: Any = (0.5,)
+    quantiles: Sequence[float] = (0.5,)
 
     def __post_init__(self) -> None:
         levels = np.ravel(self.quantiles).tolist()
@@ -97,7 +137,16 @@ class Quantile(Loss):
 
 @dataclass(frozen=True)
 class Poisson(Loss):
-    """exp(score) - y score, for counts. Scores are log rates, and `predict` gives rates."""
+    """exp(score) - y score, for counts. Its name is "poisson".
+
+    Scores are log rates, and `predict` gives rates.
+
+    Examples
+    --------
+    >>> import numpy as np, mlp_fast as nn
+    >>> nn.Poisson().evaluate(np.array([[0.0]]), np.array([[3.0]]))[0].round(3)
+    array([1.])
+    """
 
     name = "poisson"
     _heads: ClassVar[dict[str, str]] = {"predict": "rates"}
@@ -121,9 +170,15 @@ class Poisson(Loss):
 
 @dataclass(frozen=True)
 class Gaussian(Loss):
-    """The negative log-likelihood of a normal distribution, less its constant.
+    """The negative log-likelihood of a normal distribution, less its constant. Its name is "gaussian".
 
     The first half of the outputs are means, which `predict` gives; the second half are log variances.
+
+    Examples
+    --------
+    >>> import numpy as np, mlp_fast as nn
+    >>> nn.Gaussian().evaluate(np.array([[3.0, 0.0]]), np.array([[1.0]]))[0].round(3)
+    array([2.])
     """
 
     name = "gaussian"

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from .._data.settings import check_choice, check_number
 from .._layers.activations import ACTIVATIONS, Activation, Sigmoid
 from .._layers.base import Layer
-from .._layers.built_in import BuiltIn, is_built_in
+from .._layers.built_in import BuiltIn
 from .._layers.children import family_tree
 from .._layers.dense import Dense
 from .._layers.dropout import Dropout
@@ -56,7 +56,20 @@ def freeze_children(layers: Sequence[Layer]) -> None:
 
 
 def check_activation(activation: object) -> None:
-    """The place after `sizes` is easily taken for that of the loss."""
+    """Refuse a loss, or anything else that is no activation, in the place of one.
+
+    Parameters
+    ----------
+    activation : object
+        A name, a layer or a list of those.
+
+    Examples
+    --------
+    >>> from mlp_fast import utils
+    >>> utils.check_activation("mse")
+    Traceback (most recent call last):
+    TypeError: 'mse' is a loss, not an activation: pass it as loss='mse'
+    """
     for each in activation if isinstance(activation, list | tuple) else [activation]:
         if isinstance(each, Loss) or (isinstance(each, str) and each in LOSSES):
             raise TypeError(f"{each!r} is a loss, not an activation: pass it as loss={each!r}")
@@ -102,12 +115,10 @@ def _suited(layers: Sequence[Layer], index: int) -> Initializer:
     return INITIALIZERS["glorot"]
 
 
-def _initialise(
-    layers: Sequence[Layer], held: Sequence[Layer], seed: int, rng: "np.random.Generator", dtype: DTypeLike
-) -> None:
+def _initialise(layers: Sequence[Layer], held: Sequence[Layer], seed: int, rng: "np.random.Generator") -> None:
     for index, layer in enumerate([*layers, *held]):
         if isinstance(layer, Dense) and "parameters" not in vars(layer):
-            layer._draw(rng, _suited(layers, index), dtype)
+            layer._draw(rng, _suited(layers, index))
         elif isinstance(layer, Dropout) and layer.seed is None:
             vars(layer)["seed"] = int(np.random.SeedSequence([seed, 2, index]).generate_state(1)[0])
 
@@ -115,7 +126,7 @@ def _initialise(
 def lower(layers: Sequence[Layer], loss: Loss, seed: int, rng: "np.random.Generator", dtype: DTypeLike) -> Program:
     widths, tree = measure(layers, dtype), family_tree(layers)
     loss.target_width(widths[-1])
-    _initialise(layers, [child for _, _, children in tree for child in children.values()], seed, rng, dtype)
+    _initialise(layers, [child for _, _, children in tree for child in children.values()], seed, rng)
     flat = pack([layer for _, layer, _ in tree], dtype)
     for _, layer, children in tree:
         vars(layer)["_held_layers"] = children
@@ -130,11 +141,10 @@ def lower(layers: Sequence[Layer], loss: Loss, seed: int, rng: "np.random.Genera
 
 def refuse_new_children(program: Program) -> None:
     """One that has been put in since the network was built would be neither trained nor saved."""
-    layers = [op.layer for op in program.ops]
-    if all(map(is_built_in, layers)):
+    if not program.calls_python:
         return
     known = set(map(id, program.layers.values()))
-    for path, layer, _ in family_tree(layers):
+    for path, layer, _ in family_tree([op.layer for op in program.ops]):
         if id(layer) not in known and (layer.parameters or layer.buffers):
             raise ValueError(
                 f"{path}, {layer!r}, was not there when the network was built, and so is no part of it: create it in "

@@ -1,11 +1,13 @@
 """The Network that both front doors share."""
 
+from __future__ import annotations
+
 import copy
 import os
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from typing import Any, ClassVar, Literal, Self, TypeAlias
+from typing import Any, ClassVar, Literal, Self, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -33,7 +35,7 @@ from .._data.settings import (
     check_seed,
 )
 from .._engines.eager import EagerEngine
-from .._engines.protocol import Engine
+from .._engines.protocol import Engine, Method
 from .._layers.base import Layer
 from .._layers.built_in import LAYERS, BuiltIn
 from .._layers.dense import Dense
@@ -58,6 +60,8 @@ from . import assembly
 from .inference import activations, infer
 from .objective import Objective
 from .summary import summary
+
+SMALL_INPUT = 4096  # values that are converted at once
 
 Callback: TypeAlias = Callable[["Network", History], object]
 Metric: TypeAlias = Literal["accuracy", "r2"] | Callable[["Network", Array, Array], float]
@@ -124,17 +128,19 @@ class Network:
         self._precision = check_precision(precision, dtype)
         self._state = TrainingState(np.random.default_rng(self._seed))
         self._engine = self._engine_type(assembly.lower(owned, loss, self._seed, self._state.rng, dtype))
-        self._names, self._fitting = InputNames(), threading.Lock()
+        self._fitting = threading.Lock()
         self._configure()
+        self._name_inputs(InputNames())
 
     def _configure(self) -> None:
         self._engine.configure(self._n_threads or 0, self._precision == "bfloat16")
 
-    def _reader(self, arrange: Callable[[str, Inputs], Inputs] | None = None) -> DatasetReader:
-        program = self.program
-        takes_sparse, arrange = isinstance(program.ops[0].layer, Dense), arrange or self._names.arrange
-        widths = program.widths[0], program.widths[-1]
-        return DatasetReader(*widths, program.dtype, program.loss, takes_sparse, self._engine.is_finite, arrange)
+    def _name_inputs(self, names: InputNames) -> None:
+        program, self._names = self.program, names
+        widths, takes_sparse = (program.widths[0], program.widths[-1]), isinstance(program.ops[0].layer, Dense)
+        self._reader = DatasetReader(
+            *widths, program.dtype, program.loss, takes_sparse, self._engine.is_finite, names.arrange
+        )
 
     @classmethod
     def from_sizes(
@@ -246,7 +252,7 @@ class Network:
         names = None if value is None else plain_names(value)
         if value is not None and (names is None or len(names) != self.widths[0]):
             raise ValueError(f"input_names must be {self.widths[0]} different names, not {value!r}")
-        self._names = InputNames(names)
+        self._name_inputs(InputNames(names))
 
     def forward(self, x: Inputs) -> Array:
         """Compute the last layer's scores.
@@ -268,8 +274,8 @@ class Network:
         >>> nn.Network.from_sizes([2, 8, 3]).forward(np.ones((5, 2))).shape
         (5, 3)
         """
-        result = self._engine.predict(x, "forward")
-        return infer(self._engine, self._reader(), x, "forward") if result is None else result
+        result = self._engine.shortcuts["forward"](x)
+        return self._infer(x, "forward") if result is None else result
 
     def predict(self, x: Inputs) -> Array:
         """Predict classes for a classification loss, and values for a regression loss.
@@ -290,8 +296,8 @@ class Network:
         >>> nn.Network.from_sizes([2, 8, 1]).predict(np.ones((5, 2))).shape
         (5,)
         """
-        result = self._engine.predict(x, "predict")
-        return infer(self._engine, self._reader(), x, "predict") if result is None else result
+        result = self._engine.shortcuts["predict"](x)
+        return self._infer(x, "predict") if result is None else result
 
     def predict_proba(self, x: Inputs) -> Array:
         """Predict the probability of each class, or of each label.
@@ -312,8 +318,14 @@ class Network:
         >>> nn.Network([nn.Dense(2, 1, init="zeros")], "binary_cross_entropy").predict_proba([[1, 2]])
         array([[0.5, 0.5]], dtype=float32)
         """
-        result = self._engine.predict(x, "predict_proba")
-        return infer(self._engine, self._reader(), x, "predict_proba") if result is None else result
+        result = self._engine.shortcuts["predict_proba"](x)
+        return self._infer(x, "predict_proba") if result is None else result
+
+    def _infer(self, x: Inputs, method: Method) -> Array:
+        small_integers = type(x) is np.ndarray and x.dtype.kind in "biu" and x.size <= SMALL_INPUT
+        if small_integers and (result := self._engine.shortcuts[method](np.asarray(x, self.dtype))) is not None:
+            return result
+        return infer(self._engine, self._reader, x, method)
 
     def fit(
         self,
@@ -400,12 +412,12 @@ class Network:
             optimizer = self._optimizer_for_fit(optimizer)
             order = Shuffler(shuffle, partial(engine.permutation, state.rng))
             names = InputNames(self._names.names)  # kept only if the input proves good
-            reader = self._reader(names.learn)
+            reader = self._reader._replace(arrange=names.learn)
             loader: Loader
             if y is not None:
                 if not isinstance(x, np.ndarray) and not is_sparse(x):
                     check_same_order({"x": x, "y": y, "sample_weight": sample_weight})
-                    x = as_numeric("x", names.learn("x", x))
+                    x = as_numeric("x", names.learn("x", cast(Inputs, x)))
                 loader = ArrayLoader(
                     reader, (x, y, sample_weight), validation, class_weight, batch_size, order, self._seed
                 )
@@ -427,9 +439,8 @@ class Network:
                 state.start(optimizer, engine.program.parameters)
             if epochs == 0:
                 return History()
-            trainer = Trainer(
-                engine, state, loader, stopping, scorer, gradient_norms, partial(setattr, self, "_names", names)
-            )
+            accept = None if names.names == self._names.names and y is not None else partial(self._name_inputs, names)
+            trainer = Trainer(engine, state, loader, stopping, scorer, gradient_norms, accept)
             return trainer.run(epochs, bound, progress, warn)
         finally:
             self._fitting.release()
@@ -459,7 +470,7 @@ class Network:
     def _dataset(
         self, x: Inputs, y: ArrayLike, sample_weight: ArrayLike | None, class_weight: ClassWeight | None
     ) -> Dataset:
-        reader = self._reader()
+        reader = self._reader
         dataset = reader.read(x, y, sample_weight)
         return reader.weigh(dataset, reader.class_factors(class_weight, dataset), "given")
 
@@ -620,7 +631,7 @@ class Network:
         >>> [each.shape for each in nn.Network.from_sizes([2, 8, 3]).activations(np.ones((5, 2)))]
         [(5, 8), (5, 8), (5, 3)]
         """
-        return self._engine.outputs(x, False) or activations(self._engine, self._reader(), x)
+        return self._engine.outputs(x, False) or activations(self._engine, self._reader, x)
 
     def plan(self, x: Inputs, y: ArrayLike | None = None, *, optimizer: Optimizer | None = None) -> Plan:
         """Show the kernels and the threads that one batch gets. The network does not change.
@@ -767,9 +778,9 @@ class Network:
         self._state.resume(contents.training, arrays)
 
     def __getstate__(self) -> dict[str, Any]:
-        ours = ("_seed", "_n_threads", "_precision", "_state", "_engine", "_names", "_fitting")
+        ours = ("_seed", "_n_threads", "_precision", "_state", "_engine", "_names", "_reader", "_fitting")
         attributes = {name: value for name, value in vars(self).items() if name not in ours}
-        return pickle_state(attributes, **self._contents()._asdict())
+        return pickle_state(attributes, self._contents()._asdict())
 
     def __setstate__(self, stored: dict[str, Any]) -> None:
         attributes, state = unpickle_state(stored, "network")

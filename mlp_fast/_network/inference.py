@@ -26,8 +26,8 @@ def activations(engine: Engine, reader: DatasetReader, x: Inputs) -> list[Array]
 
 def _at_once(engine: Engine, rows: Rows, method: Method) -> Array | None:
     if method == "forward" or method in engine.program.heads:
-        return engine.predict(rows, method, True)
-    scores = engine.predict(rows, "finite_forward", True)
+        return engine.predict(rows, method)
+    scores = engine.predict(rows, "finite_forward")
     return None if scores is None else _finish(engine.program.loss, scores, method)
 
 

@@ -23,7 +23,27 @@ def _average_into(moment: Array, value: Array, decay: float) -> None:
 
 @dataclass(eq=False)
 class RMSprop(Optimizer):
-    """Divide the gradient by the root of its running mean square, which decays by `rho`."""
+    """Divide the gradient by the root of its running mean square.
+
+    Parameters
+    ----------
+    learning_rate : float, Schedule or callable, default 1e-3
+        As for `Optimizer`.
+    rho : float, default 0.99
+        The decay of the mean square.
+    epsilon : float, default 1e-8
+        Is added to the root.
+    l1, l2, weight_decay, clip_norm, convention : optional
+        As for `Optimizer`.
+
+    Examples
+    --------
+    >>> import mlp_fast as nn
+    >>> net = nn.Network([nn.Dense(1, 1, init="zeros")])
+    >>> history = net.fit([[1]], [2], optimizer=nn.RMSprop(0.01), epochs=1)
+    >>> net.get_parameters().round(3)
+    array([0.1, 0.1], dtype=float32)
+    """
 
     rho: float = 0.99
     epsilon: float = 1e-8
@@ -43,7 +63,27 @@ class RMSprop(Optimizer):
 
 @dataclass(eq=False)
 class Adam(Optimizer):
-    """Step along the gradient's running mean, divided by the root of its running mean square."""
+    """Step along the gradient's running mean, divided by the root of its running mean square.
+
+    Parameters
+    ----------
+    learning_rate : float, Schedule or callable, default 1e-3
+        As for `Optimizer`.
+    beta1, beta2 : float, default 0.9 and 0.999
+        The decays of the mean and of the mean square.
+    epsilon : float, default 1e-8
+        Is added to the root.
+    l1, l2, weight_decay, clip_norm, convention : optional
+        As for `Optimizer`.
+
+    Examples
+    --------
+    >>> import mlp_fast as nn
+    >>> net = nn.Network([nn.Dense(1, 1, init="zeros")])
+    >>> history = net.fit([[1]], [2], optimizer=nn.Adam(0.1), epochs=1)
+    >>> net.get_parameters().round(3)
+    array([0.1, 0.1], dtype=float32)
+    """
 
     beta1: float = 0.9
     beta2: float = 0.999
@@ -70,7 +110,29 @@ class Adam(Optimizer):
 
 @dataclass(eq=False)
 class AdamW(Adam):
-    """Adam with a `weight_decay` of 0.01 by default."""
+    """Adam with decoupled weight decay.
+
+    Parameters
+    ----------
+    learning_rate : float, Schedule or callable, default 1e-3
+        As for `Optimizer`.
+    beta1, beta2 : float, default 0.9 and 0.999
+        The decays of the mean and of the mean square.
+    epsilon : float, default 1e-8
+        Is added to the root.
+    weight_decay : float, default 0.01
+        As for `Optimizer`.
+    l1, l2, clip_norm, convention : optional
+        As for `Optimizer`.
+
+    Examples
+    --------
+    >>> import mlp_fast as nn
+    >>> net = nn.Network([nn.Dense(1, 1, init="zeros")])
+    >>> history = net.fit([[1]], [2], optimizer=nn.AdamW(0.1, weight_decay=0.1), epochs=1)
+    >>> net.get_parameters().round(3)
+    array([0.1, 0.1], dtype=float32)
+    """
 
     _: KW_ONLY
     weight_decay: float = 0.01

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, Literal, TypeAlias
 
 from .._data.arrays import Array
 from .._data.settings import check_choice, check_fraction, check_number
@@ -68,7 +68,7 @@ class Optimizer(Versioned):
     l2: float = 0.0
     weight_decay: float = 0.0
     clip_norm: float | None = None
-    convention: str = "pytorch"
+    convention: Literal["pytorch", "sklearn"] = "pytorch"
 
     n_moments: ClassVar[int] = 0
 

@@ -10,7 +10,27 @@ from .base import LearningRate, Optimizer
 
 @dataclass(eq=False)
 class SGD(Optimizer):
-    """Gradient descent. With `momentum`, v = momentum * v + gradient takes the gradient's place."""
+    """Gradient descent.
+
+    Parameters
+    ----------
+    learning_rate : float, Schedule or callable, default 0.01
+        As for `Optimizer`.
+    momentum : float, default 0
+        With it, ``v = momentum * v + gradient`` takes the gradient's place.
+    nesterov : bool, default False
+        Step along ``gradient + momentum * v``.
+    l1, l2, weight_decay, clip_norm, convention : optional
+        As for `Optimizer`.
+
+    Examples
+    --------
+    >>> import mlp_fast as nn
+    >>> net = nn.Network([nn.Dense(1, 1, init="zeros")])
+    >>> history = net.fit([[1]], [2], optimizer=nn.SGD(0.1), epochs=1)
+    >>> net.get_parameters().round(3)
+    array([0.2, 0.2], dtype=float32)
+    """
 
     learning_rate: LearningRate = 0.01
     momentum: float = 0.0

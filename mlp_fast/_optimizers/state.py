@@ -18,6 +18,7 @@ class TrainingState:
     rng: "np.random.Generator"  # shuffles
     optimizer: Optimizer | None = None
     arrays: dict[str, Array] = field(default_factory=dict)  # the optimizer's own, as it has laid them out
+    moments: tuple[Array, ...] = ()  # the flat vectors among them
     # The optimizer's steps, in an array so that the kernels can keep it right through Ctrl-C.
     count: Array = field(default_factory=lambda: np.zeros(1, np.int64))
     earlier_steps: int = 0  # before `count` last started again
@@ -29,12 +30,6 @@ class TrainingState:
     def step(self) -> int:
         """All steps so far. Dropout's masks follow it."""
         return self.earlier_steps + int(self.count[0])
-
-    @property
-    def moments(self) -> tuple[Array, ...]:
-        """The flat vectors among those arrays."""
-        names = self.optimizer._moment_names() if self.optimizer else ()
-        return tuple([self.arrays[name] for name in names if name in self.arrays])
 
     def record(self) -> dict[str, Any]:
         """All but the optimizer and its arrays, as plain data."""
@@ -53,8 +48,8 @@ class TrainingState:
             if np.shape(arrays[name]) != np.shape(first):
                 raise ValueError(f"the optimizer's {name} has shape {np.shape(arrays[name])}, not {np.shape(first)}")
         for name, stored in arrays.items():
-            if isinstance(held := self.arrays.get(name), np.ndarray) and held.dtype == np.asarray(stored).dtype:
-                held[...] = stored
+            if any(self.arrays.get(name) is moment for moment in self.moments):
+                self.arrays[name][:] = stored  # which keeps it aligned
             else:
                 self.arrays[name] = copy.copy(stored)
         self.rng.bit_generator.state = record["rng"]
@@ -70,6 +65,7 @@ class TrainingState:
     def forget_arrays(self, parameters: Parameters) -> None:
         assert self.optimizer is not None
         self.arrays = dict(self.optimizer.initial_state(parameters))
+        self.moments = tuple(self.arrays[name] for name in self.optimizer._moment_names() if name in self.arrays)
         self.earlier_steps, self.count[0] = self.step, 0
 
     def refuse_spent_rate(self, first_rate: float, epochs: int) -> None:

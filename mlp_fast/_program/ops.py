@@ -205,10 +205,15 @@ class Program:
         """That of each buffer."""
         return self.ops[0].sources[0].width, *(op.target.width for op in self.ops)
 
-    @property
+    @cached_property
     def dtype(self) -> np.dtype[Any]:
         """That of all tensors and buffers."""
         return self.memory.dtype
+
+    @cached_property
+    def calls_python(self) -> bool:
+        """Whether it has a layer of your own."""
+        return any(op.type is PYTHON for op in self.ops)
 
     def __repr__(self) -> str:
         return "\n".join(map(repr, self.ops))

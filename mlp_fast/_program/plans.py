@@ -43,7 +43,7 @@ class Run(NamedTuple):
     calls : tuple of Call
         In order. A segment that Python drives has none.
     threads : int
-        The size of its team.
+        The size of its team. On a busy machine it takes fewer.
     shards : int
         The parts of the batch that one thread takes through all calls, or 0 if the team shares each call.
 

@@ -214,5 +214,25 @@ def upgrade_fingerprint(
     found: dict[str, str], fingerprint: Callable[[Callable[[str], str]], dict[str, str]]
 ) -> dict[str, str]:
     # Format 1 knew functions by name alone, so those of the search that resumes it are taken on trust.
+    """Bring a search checkpoint's fingerprint up to today's format.
+
+    Parameters
+    ----------
+    found : dict of str to str
+        The stored one.
+    fingerprint : callable
+        Makes that of the present search, given a function that respells its text.
+
+    Returns
+    -------
+    dict of str to str
+        Today's entries for those that agree, and the stored ones for the rest.
+
+    Examples
+    --------
+    >>> from mlp_fast import utils
+    >>> utils.upgrade_fingerprint({"data": "a"}, lambda respell: {"data": "b"})
+    {'data': 'a'}
+    """
     earlier, today = fingerprint(_with_earlier_class_names), fingerprint(str)
     return {name: today[name] if found.get(name, was) == was else found[name] for name, was in earlier.items()}

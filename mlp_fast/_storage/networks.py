@@ -160,7 +160,7 @@ class _Builder:
         if isinstance(layer, Dropout) and "seed" in description:
             vars(layer)["seed"] = check_integer("seed", description["seed"], 0)
         if isinstance(layer, Weighted) and is_built_in(layer):  # nothing is allocated until the shapes agree
-            layer._adopt({name: self.take(f"{path}.{name}", shape) for name, shape in layer._shapes().items()}, dtype)
+            layer._adopt({name: self.take(f"{path}.{name}", shape) for name, shape in layer._shapes().items()})
             return
         pack([layer], dtype)
         for arrays in (layer.parameters, layer.buffers):

@@ -2,32 +2,53 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .._storage.pickles import Versioned
 from .plotting import new_figure, spans_decades
 
+if TYPE_CHECKING:
+    import matplotlib.figure
+
 
 @dataclass(repr=False)
 class History(Versioned, Sequence[dict[str, float]]):
-    """One entry for each epoch, in each list that the fit was asked for.
+    """The record of one fit. A list has an entry for each epoch, if the fit was asked for it.
 
     It is also a sequence with a record for each epoch, so ``pandas.DataFrame(history)`` makes a table of it.
+
+    Attributes
+    ----------
+    loss : list of float
+        The mean over the epoch's steps, with dropout and penalties.
+    penalty : list of float
+        The part of `loss` that is L1 and L2 penalties.
+    validation_loss, metric : list of float
+        On the validation rows.
+    learning_rate : list of float
+        At the epoch's first step.
+    gradient_norms : dict of str to list of float
+        By layer: the mean over the epoch's steps, before clipping.
+    best_epoch : int or None
+        With `patience`: the index of the epoch whose weights the network was left with.
+    stopped_early : bool
+        Whether `patience` or a callback ended the fit.
+
+    Examples
+    --------
+    >>> import mlp_fast as nn
+    >>> history = nn.Network.from_sizes([1, 1]).fit([1, 2], [3, 4], epochs=3)
+    >>> len(history.loss), list(history[-1])
+    (3, ['loss', 'penalty', 'learning_rate'])
     """
 
     loss: list[float] = field(default_factory=list)
-    """The mean loss over the epoch's steps, with dropout and penalties."""
     penalty: list[float] = field(default_factory=list)
-    """The part of `loss` that is L1 and L2 penalties."""
     validation_loss: list[float] = field(default_factory=list)
     metric: list[float] = field(default_factory=list)
-    """On the validation rows."""
     learning_rate: list[float] = field(default_factory=list)
-    """At the epoch's first step."""
     gradient_norms: dict[str, list[float]] = field(default_factory=dict)
-    """By layer: the mean over the epoch's steps, before clipping."""
     best_epoch: int | None = None
-    """With `patience`: the index of the epoch whose weights the network was left with."""
     stopped_early: bool = False
 
     def __len__(self) -> int:
@@ -55,8 +76,14 @@ class History(Versioned, Sequence[dict[str, float]]):
         )
         return f"History({', '.join(parts)})"
 
-    def plot(self) -> Any:
-        """A matplotlib figure with a panel for each thing recorded. Needs the `plot` extra."""
+    def plot(self) -> "matplotlib.figure.Figure":
+        """Draw a panel for each thing recorded. This needs the `plot` extra.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            Not yet shown.
+        """
         from matplotlib import ticker
 
         panels = {

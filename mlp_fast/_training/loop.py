@@ -30,7 +30,7 @@ class Trainer:
         stopping: EarlyStopping | None,
         metric: Callable[[], float] | None,
         gradient_norms: bool,
-        on_first_step: Callable[[], None],
+        on_first_step: Callable[[], None] | None,
     ) -> None:
         self.engine, self.state, self.loader, self.stopping, self.metric = engine, state, loader, stopping, metric
         self.measuring, self.on_first_step = gradient_norms, on_first_step
@@ -60,7 +60,8 @@ class Trainer:
         for dataset, batch, rates in self.loader.epoch(self.state):
             if self.steps + steps == 0:
                 self.state.refuse_spent_rate(float(rates[0]), epochs)
-                self.on_first_step()
+                if self.on_first_step:
+                    self.on_first_step()
             record = self.engine.train(dataset, batch, rates, self.state, norms)
             (losses, penalties), last_rows = record.tolist(), dataset.size - batch * (len(rates) - 1)
             if steps == 0:

@@ -27,6 +27,25 @@ def r2(predicted: Array, y: Array, weights: Array | None) -> float:
 
 
 def metrics_for(loss: Loss) -> dict[str, Callable[[Array, Array, Array | None], float]]:
+    """List the metrics that `Network.fit` knows by name for a loss.
+
+    Parameters
+    ----------
+    loss : Loss
+        The network's.
+
+    Returns
+    -------
+    dict of str to callable
+        Each is ``metric(predicted, y, weights)``, with y of shape (rows, columns). Higher is better.
+
+    Examples
+    --------
+    >>> import mlp_fast as nn
+    >>> from mlp_fast import utils
+    >>> list(utils.metrics_for(nn.MSE()))
+    ['r2']
+    """
     if isinstance(loss, Quantile) and len(loss.quantiles) > 1:
         return {}
     return {"accuracy": accuracy} if loss.classifies else {"r2": r2}

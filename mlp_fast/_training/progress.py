@@ -28,12 +28,39 @@ def _bar_type() -> Any:
 
 
 class ProgressBar:
+    """A bar on a terminal or in a notebook, which appears once the work has taken a second.
+
+    Parameters
+    ----------
+    total : int
+        Units of work.
+    unit : str
+        Their name.
+    enabled : bool
+        Whether it may appear at all.
+
+    Examples
+    --------
+    >>> from mlp_fast import utils
+    >>> with utils.ProgressBar(2, "epoch", True) as bar:
+    ...     bar.advance({"loss": 0.5})
+    """
+
     def __init__(self, total: int, unit: str, enabled: bool) -> None:
         self._total, self._unit, self._done = total, unit, 0
         self._start = time.monotonic() if enabled else math.inf
         self._bar: Any = None
 
     def advance(self, figures: dict[str, float], steps: int = 1) -> None:
+        """Count work as done.
+
+        Parameters
+        ----------
+        figures : dict of str to float
+            To show beside the bar.
+        steps : int, default 1
+            Units of work.
+        """
         self._done += steps
         if self._bar is not None:
             self._bar.set_postfix(figures, refresh=False)

@@ -1,5 +1,7 @@
 """A network as an ONNX graph, in operators that mean the same from opset 13 on."""
 
+from __future__ import annotations
+
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
@@ -160,7 +162,7 @@ class OnnxGraph:
         raise TypeError(f"the loss {loss} has no probabilities that ONNX can hold")
 
 
-def to_onnx(network: Network, method: Literal["forward", "predict", "predict_proba"] = "forward") -> "onnx.ModelProto":
+def to_onnx(network: Network, method: Literal["forward", "predict", "predict_proba"] = "forward") -> onnx.ModelProto:
     """Convert a network to ONNX. This needs the `onnx` extra.
 
     Parameters

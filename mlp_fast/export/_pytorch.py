@@ -1,5 +1,7 @@
 """A network as a `torch.nn.Sequential`, and back. Weights are copied."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -21,7 +23,7 @@ _ARRAYS = {"running_variance": "running_var"}  # where the names differ
 _REQUIRED = {"approximate": "none", "beta": 1, "threshold": 20, "track_running_stats": True}
 
 
-def to_pytorch(network: Network) -> "torch.nn.Sequential":
+def to_pytorch(network: Network) -> torch.nn.Sequential:
     """Convert a network to PyTorch.
 
     Parameters
@@ -110,7 +112,7 @@ def _folded(leaves: list[tuple[str, Any]], loss: str | Loss | None) -> tuple[lis
 
 
 def from_pytorch(
-    model: "torch.nn.Sequential",
+    model: torch.nn.Sequential,
     loss: str | Loss | None = None,
     *,
     dtype: DTypeLike | None = None,

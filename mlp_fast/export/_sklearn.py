@@ -1,5 +1,7 @@
 """A network from scikit-learn's way to describe one."""
 
+from __future__ import annotations
+
 import copy
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal
@@ -94,7 +96,7 @@ def from_coefs(
 
 
 def from_sklearn(
-    model: "sklearn.neural_network.MLPClassifier | sklearn.neural_network.MLPRegressor",
+    model: sklearn.neural_network.MLPClassifier | sklearn.neural_network.MLPRegressor,
     *,
     dtype: DTypeLike | None = None,
     seed: int | None = None,

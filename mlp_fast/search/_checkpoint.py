@@ -61,7 +61,7 @@ def fingerprint(task: Task, space: Space, strategy: dict[str, Any]) -> Fingerpri
     }
 
 
-def mismatch(path: str | os.PathLike[str], reason: object) -> ValueError:
+def mismatch(path: object, reason: object) -> ValueError:
     return ValueError(f"{path} is not a checkpoint of this search: {reason}. Choose another path.")
 
 

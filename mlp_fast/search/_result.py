@@ -4,7 +4,7 @@ import math
 import numbers
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,9 +12,20 @@ from .. import Network
 from ..utils import Versioned, new_figure, spans_decades
 from ._space import Point, Space
 
+if TYPE_CHECKING:
+    import matplotlib.figure
+
 
 class SearchError(RuntimeError):
-    """No trial gave a score."""
+    """No trial gave a score.
+
+    Examples
+    --------
+    >>> from mlp_fast import search
+    >>> search.grid_search([1e30] * 9, [0] * 9, {}, loss="mse")
+    Traceback (most recent call last):
+    mlp_fast.search.SearchError: all 1 trials failed, ...
+    """
 
 
 def _is_log_spaced(values: Sequence[float]) -> bool:
@@ -31,17 +42,41 @@ def _is_log_spaced(values: Sequence[float]) -> bool:
 
 @dataclass(repr=False)
 class SearchResult(Versioned):
+    """What a search found.
+
+    Attributes
+    ----------
+    best_params : dict
+        The best point.
+    best_score : float
+        Higher is better, so a loss counts as its negative.
+    best_network : Network
+        As its trial left it: the validation rows were not trained on.
+    trials : list of dict
+        For each finished trial: stage, its parameters, epochs, status, score, validation_loss and error.
+        ``pandas.DataFrame`` takes it.
+    narrowed_space : dict or None
+        What the fine stage drew from. It can be passed to another search.
+    at_edge : dict of str to str
+        The keys whose best value is at the "low" or the "high" end of its list, or within 5% of an end of its range.
+    timed_out : bool
+        Whether the time budget left trials undone.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mlp_fast import search
+    >>> x = np.random.default_rng(0).normal(size=(200, 2))
+    >>> search.grid_search(x, x[:, 0], {"learning_rate": [1e-6, 1e-2]}, loss="mse").at_edge
+    {'learning_rate': 'high'}
+    """
+
     best_params: Point
     best_score: float
-    """Higher is better, so a loss counts as its negative."""
     best_network: Network
-    """As its trial left it: the validation rows were not trained on."""
     trials: list[dict[str, Any]]
-    """For each finished trial: stage, its parameters, epochs, status, score, validation_loss and error."""
     narrowed_space: Space | None
-    """What the fine stage drew from. It can be passed to another search."""
     at_edge: dict[str, str]
-    """The keys whose best value lies at the "low" or the "high" end of their range."""
     timed_out: bool
 
     def __repr__(self) -> str:
@@ -55,8 +90,14 @@ class SearchResult(Versioned):
             lines.append(line + (f", at the {self.at_edge[key]} edge of its range" if key in self.at_edge else ""))
         return "\n".join(lines)
 
-    def plot(self) -> Any:
-        """A matplotlib figure of the score against each hyperparameter, by stage. Needs the `plot` extra."""
+    def plot(self) -> "matplotlib.figure.Figure":
+        """Draw the score against each hyperparameter, by stage. This needs the `plot` extra.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            Not yet shown.
+        """
         count = max(len(self.best_params), 1)
         columns, rows = min(count, 3), math.ceil(count / 3)
         figure = new_figure(4 * columns, 3.2 * rows)

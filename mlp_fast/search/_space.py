@@ -5,9 +5,10 @@ import math
 import numbers
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..utils import Array, Versioned
 
@@ -17,20 +18,58 @@ EDGE = 0.05  # the share of a range that counts as its edge
 Point: TypeAlias = dict[str, Any]
 
 
+class _Frozen(Protocol):
+    def ppf(self, q: Any, /) -> Any: ...
+
+
+class _RandomVariable(Protocol):
+    def icdf(self, p: Any, /) -> Any: ...
+
+
+Distribution: TypeAlias = _Frozen | _RandomVariable  # of scipy.stats, in its two styles
+
+
 @dataclass(frozen=True)
 class Range(Versioned):
-    """The part of a SciPy distribution between two of its quantiles."""
+    """The part of a SciPy distribution between two of its quantiles, as in a narrowed space.
 
-    distribution: Any
+    Parameters
+    ----------
+    distribution : scipy.stats distribution
+        Continuous or discrete.
+    low, high : float, default 0 and 1
+        The quantiles.
+
+    Examples
+    --------
+    >>> from scipy.stats import uniform
+    >>> from mlp_fast.search import Range
+    >>> Range(uniform(0, 10), 0.2, 0.5)
+    2 to 5
+    """
+
+    distribution: Distribution
     low: float = 0.0
     high: float = 1.0
 
-    def ppf(self, shares: Any) -> Array:
+    def ppf(self, shares: ArrayLike) -> Array:
+        """Find the values at some fractions of the range.
+
+        Parameters
+        ----------
+        shares : array-like
+            From 0 to 1.
+
+        Returns
+        -------
+        ndarray
+            Of the same shape. Integers, for a distribution of those.
+        """
         values = self._quantiles(self.low + np.asarray(shares) * (self.high - self.low))
         return values.astype(np.int64) if self._is_whole and not (values % 1).any() else values
 
     def _quantiles(self, shares: Any) -> Array:
-        inverse = getattr(self.distribution, "ppf", None) or self.distribution.icdf
+        inverse = getattr(self.distribution, "ppf", None) or self.distribution.icdf  # type: ignore[union-attr]
         # At exactly 0, a discrete distribution gives a value below its support.
         return np.asarray(inverse(np.clip(shares, 1e-15, 1 - 1e-15)))
 
@@ -42,6 +81,13 @@ class Range(Versioned):
         return bool(np.isfinite(values).all() and not (values % 1).any() and self.distribution.pmf(values[16]) > 0)
 
     def support(self) -> tuple[float, float]:
+        """Find the ends.
+
+        Returns
+        -------
+        low, high : float
+            The least value and the greatest.
+        """
         low, high = self.ppf([0, 1]).tolist()
         return low, high
 

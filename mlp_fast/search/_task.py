@@ -1,15 +1,19 @@
 """Checking and splitting the data once, before any trial."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from .. import Loss, Network
 from ..utils import (
+    Array,
     Batch,
+    BatchLike,
+    ClassWeight,
     InputNames,
     as_contiguous,
     as_csr,
@@ -30,20 +34,20 @@ from ._trial import Task
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """What all three strategies take. docs/search.md describes each."""
+    """What all three strategies take."""
 
-    loss: str | Loss | None = None
-    validation: Any = 0.2
-    score: str | Callable[[Any, Any, Any], float] | None = None
-    build: Callable[..., Network] | None = None
-    sample_weight: Any = None
-    class_weight: Any = None
-    dtype: DTypeLike = "float32"
-    seed: int | None = 0
-    n_jobs: int | None = -1
-    time_budget: float | None = None
-    checkpoint: Any = None
-    progress: bool = True
+    loss: str | Loss | None
+    validation: float | BatchLike | None
+    score: str | Callable[[Network, Array, Array], float] | None
+    build: Callable[..., Network] | None
+    sample_weight: ArrayLike | None
+    class_weight: ClassWeight | None
+    dtype: DTypeLike
+    seed: int | None
+    n_jobs: int | None
+    time_budget: float | None
+    checkpoint: str | os.PathLike[str] | None
+    progress: bool
 
 
 def _part(names: InputNames, prefix: str, x: Any, y: Any, weights: Any = None) -> Batch:
@@ -86,7 +90,12 @@ def prepare(x: Any, y: Any, space: Space, options: Options) -> Task:
     if given is None:
         targets = parts[0].y.reshape(len(parts[0].y), -1)
         classes = network.loss.row_classes(targets, network.widths[-1])
-        sides = holdout_split(len(targets), 0.2 if fraction is None else fraction, classes and classes[0], seed)
+        sides = holdout_split(
+            len(targets),
+            float(fraction) if isinstance(fraction, float | np.floating) else 0.2,
+            classes and classes[0],
+            seed,
+        )
         parts = [parts[0].take(rows) for rows in sides]
     score = options.score or ("accuracy" if network.loss.classifies else "loss")
     if not callable(score):

@@ -1,5 +1,7 @@
 """What the two estimators share: reading the data, starting or continuing a model, and choosing the solver."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,11 +9,12 @@ from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.model_selection import train_test_split
 from sklearn.utils.validation import column_or_1d, validate_data
 
 from .. import DivergenceError
-from ..utils import Array, Batch, as_weights, is_sparse
+from ..utils import Array, Batch, Inputs, as_weights, is_sparse
 from . import _lbfgs, _parameters
 from ._stochastic import Randomness, Run
 from ._weights import WithNetwork
@@ -193,15 +196,32 @@ class MLP(WithNetwork):
 
     def fit(
         self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
+        X: Inputs,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
         *,
-        X_val: Any = None,
-        y_val: Any = None,
-        sample_weight_val: Any = None,
+        X_val: Inputs | None = None,
+        y_val: ArrayLike | None = None,
+        sample_weight_val: ArrayLike | None = None,
     ) -> Self:
-        """Train the model. Validation rows are scored after each epoch, and stand in for `validation_fraction`."""
+        """Train the model.
+
+        Parameters
+        ----------
+        X : array-like, frame or sparse matrix of shape (rows, features)
+            float32 input trains in float32, and any other in float64.
+        y : array-like of shape (rows,) or (rows, columns)
+            Labels, a 0 or 1 for each of several labels, or values.
+        sample_weight : array-like of shape (rows,), optional
+            Not negative.
+        X_val, y_val, sample_weight_val : optional
+            Rows that are scored after each epoch, in place of `validation_fraction`.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         return self._fit((X, y, sample_weight), (X_val, y_val, sample_weight_val), incremental=False)
 
     def __sklearn_tags__(self) -> Any:

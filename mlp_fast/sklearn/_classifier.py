@@ -1,27 +1,97 @@
 """MLPClassifier: labels in, and labels out."""
 
-from typing import Any, Self
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 from sklearn.preprocessing import LabelBinarizer
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import unique_labels
 
-from .. import BinaryCrossEntropy, CrossEntropy, Loss
-from ..utils import Array, Batch, is_sparse, require
+from .. import BinaryCrossEntropy, CrossEntropy, Layer, Loss
+from ..utils import Array, Batch, Inputs, is_sparse, require
 from ._base import MLP, is_stochastic
 
 
 class MLPClassifier(ClassifierMixin, MLP):  # type: ignore[misc]
-    """scikit-learn's MLPClassifier, on mlp_fast's kernels. Its parameters mean the same here.
+    """scikit-learn's MLPClassifier, on mlp_fast's kernels. docs/sklearn.md lists the differences.
 
-    activation: also any of mlp_fast's, by name or as a layer, or a list with one for each hidden layer.
-    dropout: the share of hidden values to drop while training.
-    scoring: what early stopping watches. None is accuracy; or "loss", a scorer's name, or a scorer.
-    class_weight: "balanced", or a dict from label to weight.
-    label_smoothing: the share of each label's probability to spread over all classes.
+    Parameters
+    ----------
+    hidden_layer_sizes : int or sequence of int, default (100,)
+        The widths.
+    activation : str, Layer or list of those, default "relu"
+        "identity", "logistic" or any of mlp_fast's; one for all hidden layers, or one for each.
+    solver : {"adam", "sgd", "lbfgs"}, default "adam"
+        "lbfgs" works on all rows at once, in float64.
+    alpha : float, default 1e-4
+        The L2 penalty, which is divided by a batch's size.
+    batch_size : int or "auto", default "auto"
+        "auto" is 200 rows.
+    learning_rate : {"constant", "invscaling", "adaptive"}, default "constant"
+        The schedule of "sgd".
+    learning_rate_init : float, default 1e-3
+        The first rate.
+    power_t : float, default 0.5
+        The exponent of "invscaling".
+    max_iter : int, default 200
+        Epochs, or iterations of "lbfgs", at most.
+    shuffle : bool, default True
+        Whether to reshuffle for each epoch.
+    random_state : int or numpy.random.RandomState, optional
+        One value gives the model that it gives in scikit-learn, to rounding.
+    tol : float, default 1e-4
+        The least change that counts as a gain.
+    verbose : bool, default False
+        Print each epoch's loss.
+    warm_start : bool, default False
+        Let `fit` continue from the present weights.
+    momentum, nesterovs_momentum : float and bool, default 0.9 and True
+        Of "sgd".
+    early_stopping : bool, default False
+        Watch validation rows in place of the training loss, and end with the best weights.
+    validation_fraction : float, default 0.1
+        Of the rows, to hold out for that.
+    beta_1, beta_2, epsilon : float, default 0.9, 0.999 and 1e-8
+        Of "adam".
+    n_iter_no_change : int, default 10
+        The epochs without a gain that are allowed.
+    max_fun : int, default 15000
+        Evaluations of the loss by "lbfgs", at most.
+    dropout : float, default 0
+        Its rate after each hidden layer. Not with "lbfgs".
+    scoring : str or callable, optional
+        What early stopping watches: by default the accuracy; or "loss", a scorer's name, or a scorer.
+    class_weight : "balanced" or dict, optional
+        From label to weight.
+    label_smoothing : float, default 0
+        The fraction of each label's probability to spread over all classes.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (classes,)
+        The labels.
+    coefs_, intercepts_ : list of ndarray
+        Of shapes (inputs, outputs) and (outputs,): views of the weights of `network_`, which can be edited or assigned.
+    loss_, best_loss_, loss_curve_ : float, float and list of float
+        The last, the lowest and each epoch's training loss.
+    best_validation_score_, validation_scores_, validation_loss_curve_ : float and lists of float
+        With validation rows.
+    n_iter_, t_ : int
+        The epochs of the last call, and the rows seen in all.
+    n_features_in_, feature_names_in_, n_layers_, n_outputs_, out_activation_ : as in scikit-learn
+        The model's shape.
+
+    Examples
+    --------
+    >>> from mlp_fast.sklearn import MLPClassifier
+    >>> MLPClassifier(solver="lbfgs", random_state=0).fit([[0], [1]], ["no", "yes"]).predict([[0.9]])
+    array(['yes'], dtype='<U3')
     """
 
     loss = "log_loss"
@@ -32,8 +102,8 @@ class MLPClassifier(ClassifierMixin, MLP):  # type: ignore[misc]
 
     def __init__(
         self,
-        hidden_layer_sizes: Any = (100,),
-        activation: Any = "relu",
+        hidden_layer_sizes: int | Sequence[int] = (100,),
+        activation: str | Layer | Sequence[str | Layer] = "relu",
         *,
         solver: str = "adam",
         alpha: float = 0.0001,
@@ -43,7 +113,7 @@ class MLPClassifier(ClassifierMixin, MLP):  # type: ignore[misc]
         power_t: float = 0.5,
         max_iter: int = 200,
         shuffle: bool = True,
-        random_state: Any = None,
+        random_state: int | np.random.RandomState | None = None,
         tol: float = 0.0001,
         verbose: int = False,
         warm_start: bool = False,
@@ -57,8 +127,8 @@ class MLPClassifier(ClassifierMixin, MLP):  # type: ignore[misc]
         n_iter_no_change: float = 10,
         max_fun: int = 15000,
         dropout: float = 0.0,
-        scoring: Any = None,
-        class_weight: Any = None,
+        scoring: str | Callable[..., float] | None = None,
+        class_weight: Literal["balanced"] | Mapping[Any, float] | None = None,
         label_smoothing: float = 0.0,
     ) -> None:
         self._store(locals())
@@ -120,25 +190,73 @@ class MLPClassifier(ClassifierMixin, MLP):  # type: ignore[misc]
         return rows._replace(weights=factors[rows.y] * (1 if rows.weights is None else rows.weights))
 
     @available_if(is_stochastic)  # type: ignore[untyped-decorator]
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
-        """Train for one epoch on these rows. The first call needs all the `classes`."""
+    def partial_fit(
+        self, X: Inputs, y: ArrayLike, sample_weight: ArrayLike | None = None, classes: ArrayLike | None = None
+    ) -> Self:
+        """Train for one epoch on these rows, with "sgd" or "adam".
+
+        Parameters
+        ----------
+        X, y, sample_weight : array-like
+            As for `fit`.
+        classes : array-like of shape (classes,), optional
+            All labels. The first call needs them.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         if classes is None and not hasattr(self, "classes_"):
             raise ValueError("classes must be passed on the first call to partial_fit.")
         return self._fit((X, y, sample_weight), (), incremental=True, classes=classes)
 
-    def predict(self, X: Any) -> Array:
-        """A label for each row, or for multilabel data a 0 or 1 for each label."""
+    def predict(self, X: Inputs) -> Array:
+        """Predict labels.
+
+        Parameters
+        ----------
+        X : array-like, frame or sparse matrix of shape (rows, features)
+            As in training.
+
+        Returns
+        -------
+        ndarray of shape (rows,) or (rows, labels)
+            A label for each row, or for multilabel data a 0 or 1 for each label.
+        """
         return self._decode(self.network_.predict(self._inputs(X)))
 
-    def predict_proba(self, X: Any) -> Array:
-        """The probability of each of `classes_`."""
+    def predict_proba(self, X: Inputs) -> Array:
+        """Predict the probability of each of `classes_`.
+
+        Parameters
+        ----------
+        X : array-like, frame or sparse matrix of shape (rows, features)
+            As in training.
+
+        Returns
+        -------
+        ndarray of shape (rows, classes)
+            Never 0.
+        """
         network, x = self.network_, self._inputs(X)
         shares = network.predict_proba(x)
         # Never 0, so that their logarithms are finite.
         return self._in_dtype_of(x, np.maximum(shares, np.finfo(shares.dtype).tiny, out=shares))
 
-    def predict_log_proba(self, X: Any) -> Array:
-        """The logarithm of `predict_proba`."""
+    def predict_log_proba(self, X: Inputs) -> Array:
+        """Predict the logarithm of `predict_proba`.
+
+        Parameters
+        ----------
+        X : array-like, frame or sparse matrix of shape (rows, features)
+            As in training.
+
+        Returns
+        -------
+        ndarray of shape (rows, classes)
+            Always finite.
+        """
         return np.log(self.predict_proba(X))
 
     def __sklearn_tags__(self) -> Any:

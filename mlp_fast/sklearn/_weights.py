@@ -98,7 +98,7 @@ class WithNetwork(BaseEstimator):  # type: ignore[misc]
         for name in ("coefs_", "intercepts_", "_linked", "_implied") if self.__sklearn_is_fitted__() else ():
             del attributes[name]
         state = {name: attributes.pop(f"_{name}") for name in _STATE if f"_{name}" in attributes}
-        return pickle_state(attributes, **state)
+        return pickle_state(attributes, state)
 
     def __setstate__(self, stored: dict[str, Any]) -> None:
         attributes, state = unpickle_state(stored, "mlp")

@@ -1,11 +1,15 @@
 """What the two tabular estimators share."""
 
+from __future__ import annotations
+
 import numbers
 import os
 import time
+from collections.abc import Sized
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
@@ -14,6 +18,7 @@ from .. import Loss, Network
 from ..utils import (
     Array,
     Batch,
+    Inputs,
     as_weights,
     check_integer,
     check_same_order,
@@ -39,7 +44,7 @@ class Targets:
     descriptive: Array  # columns whose means describe a category
     weights: Array | None = None
 
-    def validation(self, y: Any, weights: Array | None) -> tuple[Array, Array | None]:
+    def validation(self, y: ArrayLike, weights: Array | None) -> tuple[Array, Array | None]:
         """The values and weights of other rows, on the same terms."""
         raise NotImplementedError
 
@@ -48,9 +53,9 @@ class Targets:
         raise NotImplementedError
 
 
-def weights_for(rows: int, x: Any, y: Any, sample_weight: Any, suffix: str = "") -> Array | None:
+def weights_for(rows: int, x: Any, y: ArrayLike, sample_weight: ArrayLike | None, suffix: str = "") -> Array | None:
     """Also checks that the rows of x, y and the weights belong together."""
-    if (given := len(y) if hasattr(y, "__len__") else len(np.asarray(y))) != rows:
+    if (given := len(y) if isinstance(y, Sized) else len(np.asarray(y))) != rows:
         raise ValueError(f"X{suffix} has {rows} rows, but y{suffix} has {given}")
     check_same_order({f"X{suffix}": x, f"y{suffix}": y, f"sample_weight{suffix}": sample_weight})
     return None if sample_weight is None else as_weights(f"sample_weight{suffix}", sample_weight, rows)
@@ -73,32 +78,35 @@ class TabularEstimator(BaseEstimator):  # type: ignore[misc]
 
     def fit(
         self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
+        X: Inputs,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
         *,
-        groups: Any = None,
-        X_val: Any = None,
-        y_val: Any = None,
-        sample_weight_val: Any = None,
+        groups: ArrayLike | None = None,
+        X_val: Inputs | None = None,
+        y_val: ArrayLike | None = None,
+        sample_weight_val: ArrayLike | None = None,
     ) -> Self:
         """Learn from a table.
 
         Parameters
         ----------
         X : pandas, Polars or Arrow table, array or list of rows, of shape (rows, columns)
-        y : array-like of shape (rows,), or (rows, targets) for a regressor
+            Numbers, text, dates and gaps, as they come.
+        y : array-like of shape (rows,)
+            Labels or values. A regressor also takes (rows, targets).
         sample_weight : array-like of shape (rows,), optional
             A row of weight 0 has no part in anything.
         groups : array-like of shape (rows,), optional
             Rows of one group, such as a customer, share a fold. It is also passed to a splitter in `cv`.
         X_val, y_val, sample_weight_val : optional
-            Rows that stop the training and set the calibration or the intervals, in place of folds.
-            Every member then trains on all of `X`.
+            Rows that stop the training and set the calibration or the intervals, in place of folds. Every member then
+            trains on all of `X`.
 
         Returns
         -------
         self
+            The fitted estimator.
         """
         deadline = time.monotonic() + check_time_budget(self.time_budget)
         seed, table = int(check_random_state(self.random_state).randint(2**31)), Table(X)
@@ -202,13 +210,30 @@ class TabularEstimator(BaseEstimator):  # type: ignore[misc]
         return total / len(self.networks_)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the whole estimator to one safetensors file, atomically."""
+        """Write the whole estimator to one safetensors file, atomically.
+
+        Parameters
+        ----------
+        path : str or path-like
+            As for `Network.save`.
+        """
         self._require_fit()
         _saving.save(self, path)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        """Read a saved estimator. No code comes from the file."""
+        """Read a saved estimator. No code comes from the file.
+
+        Parameters
+        ----------
+        path : str or path-like
+            A file of this or of any earlier version.
+
+        Returns
+        -------
+        estimator
+            Of this class, and fitted.
+        """
         return _saving.load(cls, path)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -216,7 +241,7 @@ class TabularEstimator(BaseEstimator):  # type: ignore[misc]
         if "_encoder" not in attributes:
             return pickle_state(attributes)
         encoder, output = attributes.pop("_encoder"), attributes.pop("_arrays")
-        return pickle_state(attributes, encoder=encoder.flatten(), output=output)
+        return pickle_state(attributes, {"encoder": encoder.flatten(), "output": output})
 
     def __setstate__(self, stored: dict[str, Any]) -> None:
         attributes, state = unpickle_state(stored, "tabular")

@@ -1,21 +1,28 @@
 """TabularClassifier."""
 
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 from sklearn.utils.class_weight import compute_class_weight
 
 from .. import CrossEntropy
-from ..utils import Array, require
+from ..utils import Array, Inputs, require
 from . import _calibration, _labels, _recipe
 from ._base import TabularEstimator, Targets, weights_for
+from ._folds import Splitter
 
 DESCRIPTIVE_CLASSES = 8
 
 
 class _Classes(Targets):
-    def __init__(self, y: Any, weights: Array | None, class_weight: Any) -> None:
+    def __init__(
+        self, y: ArrayLike, weights: Array | None, class_weight: Literal["balanced"] | Mapping[Any, float] | None
+    ) -> None:
         self.classes, index = _labels.read(y)
         self.values, self.outputs = index[:, None], max(2, len(self.classes))
         self.loss, self.factors = CrossEntropy(_recipe.LABEL_SMOOTHING), None
@@ -29,7 +36,7 @@ class _Classes(Targets):
     def _weighted(self, index: Array, weights: Array | None) -> Array | None:
         return weights if self.factors is None else self.factors[index] * (1 if weights is None else weights)
 
-    def validation(self, y: Any, weights: Array | None) -> tuple[Array, Array | None]:
+    def validation(self, y: ArrayLike, weights: Array | None) -> tuple[Array, Array | None]:
         index = _labels.find("y_val", y, self.classes)
         require("y_val", np.asarray(y).ravel(), index >= 0, "is not a class of y")
         return index[:, None], self._weighted(index, weights)
@@ -48,22 +55,34 @@ class TabularClassifier(ClassifierMixin, TabularEstimator):  # type: ignore[misc
         How many networks, and so folds.
     time_budget : float, optional
         Seconds after which to stop training, as closely as whole epochs allow.
-    class_weight : "balanced" or dict from label to weight, optional
-        Probabilities follow the weights.
+    class_weight : "balanced" or dict, optional
+        From label to weight. Probabilities follow the weights.
     cv : int, scikit-learn splitter or list of (training, left-out) row numbers, optional
         One member trains on each split, in place of `n_members`. An integer is a number of the default folds.
     n_jobs : int, default -1
         The cores to use, as in joblib. It never changes the result.
     random_state : int or numpy.random.RandomState, optional
+        For the folds and the networks.
     progress : bool, default True
         Show a bar on a terminal or in a notebook, once the fit has taken a second.
 
     Attributes
     ----------
-    classes_ : ndarray
-    columns_ : list of dict
-        How each column is read, or why it was left out.
+    classes_ : ndarray of shape (classes,)
+        The labels.
     networks_ : list of Network
+        The members.
+    n_features_in_, feature_names_in_ : int and ndarray
+        The table's columns. Only a frame has names.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from mlp_fast.tabular import TabularClassifier
+    >>> table = pd.DataFrame({"town": ["Oslo", "Rome"] * 50, "rent": ["$1,200", "$800"] * 50})
+    >>> model = TabularClassifier(random_state=0).fit(table, ["cold", "warm"] * 50)
+    >>> model.predict(table[:2]).tolist()
+    ['cold', 'warm']
     """
 
     classes_: Array
@@ -73,10 +92,10 @@ class TabularClassifier(ClassifierMixin, TabularEstimator):  # type: ignore[misc
         *,
         n_members: int = 6,
         time_budget: float | None = None,
-        class_weight: Any = None,
-        cv: Any = None,
+        class_weight: Literal["balanced"] | Mapping[Any, float] | None = None,
+        cv: int | Splitter | Iterable[tuple[ArrayLike, ArrayLike]] | None = None,
         n_jobs: int | None = -1,
-        random_state: Any = None,
+        random_state: int | np.random.RandomState | None = None,
         progress: bool = True,
     ) -> None:
         self.n_members, self.time_budget, self.class_weight = n_members, time_budget, class_weight
@@ -88,17 +107,52 @@ class TabularClassifier(ClassifierMixin, TabularEstimator):  # type: ignore[misc
     def _calibrated(self, X: Any) -> Array:
         return _calibration.calibrated(self._scores(X), self._arrays["calibration"])[:, : len(self.classes_)]
 
-    def predict(self, X: Any) -> Array:
-        """The likeliest label of each row."""
+    def predict(self, X: Inputs) -> Array:
+        """Predict labels.
+
+        Parameters
+        ----------
+        X : table of shape (rows, columns)
+            As in training. A frame's columns are matched by name.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            The likeliest of each row.
+        """
         likeliest = self._calibrated(X).argmax(axis=1)
         return self.classes_[likeliest]
 
-    def predict_proba(self, X: Any) -> Array:
-        """The probability of each of `classes_`."""
+    def predict_proba(self, X: Inputs) -> Array:
+        """Predict the probability of each of `classes_`.
+
+        Parameters
+        ----------
+        X : table of shape (rows, columns)
+            As in training. A frame's columns are matched by name.
+
+        Returns
+        -------
+        ndarray of shape (rows, classes)
+            Calibrated.
+        """
         return CrossEntropy().probabilities(self._calibrated(X))
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The weighted share of rows whose label is predicted."""
+    def score(self, X: Inputs, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Compute the accuracy.
+
+        Parameters
+        ----------
+        X : table of shape (rows, columns)
+            As in training. A frame's columns are matched by name.
+        y, sample_weight : array-like
+            As for `fit`.
+
+        Returns
+        -------
+        float
+            The weighted fraction of rows whose label is predicted.
+        """
         likeliest = self._calibrated(X).argmax(axis=1)
         weights = weights_for(len(likeliest), X, y, sample_weight)
         return float(np.average(likeliest == _labels.find("y", y, self.classes_), weights=weights))

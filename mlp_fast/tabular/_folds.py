@@ -1,7 +1,7 @@
 """Dealing rows into folds, so that a left-out row is as new to a member as the rows it will be asked about."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,12 @@ RUNS_IN_A_FOLD = 4
 SIZEABLE_LEVEL = 8  # units; to spread out every rarer level would leave no runs
 
 Split = tuple[Array, Array]  # the rows to train on, and those left out
+
+
+class Splitter(Protocol):
+    """One of scikit-learn's, such as KFold."""
+
+    def split(self, X: Any, y: Any, groups: Any) -> Iterable[tuple[Array, Array]]: ...
 
 
 def read_groups(groups: Any, rows: int) -> Array:

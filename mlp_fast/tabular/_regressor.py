@@ -1,15 +1,20 @@
 """TabularRegressor."""
 
+from __future__ import annotations
+
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
 from .. import MSE
-from ..utils import Array, as_finite, as_numeric, check_number, require
+from ..utils import Array, Inputs, as_finite, as_numeric, check_number, require
 from . import _calibration
 from ._base import TabularEstimator, Targets, weights_for
+from ._folds import Splitter
 from ._reading.frames import Cells, as_array
 from ._reading.inference import read_amounts
 
@@ -31,7 +36,7 @@ def _amounts(name: str, y: Any) -> Array:
 
 
 class _Values(Targets):
-    def __init__(self, y: Any, weights: Array | None) -> None:
+    def __init__(self, y: ArrayLike, weights: Array | None) -> None:
         given = _amounts("y", y)
         self.shape, table = given.shape[1:], given.reshape(len(given), -1)
         counted = table if weights is None or not weights.any() else table[weights > 0]
@@ -46,7 +51,7 @@ class _Values(Targets):
     def _standard(self, table: Array) -> Array:
         return (table - self.centre) / np.where(self.scale > 0, self.scale, 1)
 
-    def validation(self, y: Any, weights: Array | None) -> tuple[Array, Array | None]:
+    def validation(self, y: ArrayLike, weights: Array | None) -> tuple[Array, Array | None]:
         given = _amounts("y_val", y)
         if given.size != len(given) * self.outputs:
             raise ValueError(f"y_val must have {self.outputs} target(s), as y has, but its shape is {given.shape}")
@@ -76,14 +81,25 @@ class TabularRegressor(RegressorMixin, TabularEstimator):  # type: ignore[misc]
     n_jobs : int, default -1
         The cores to use, as in joblib. It never changes the result.
     random_state : int or numpy.random.RandomState, optional
+        For the folds and the networks.
     progress : bool, default True
         Show a bar on a terminal or in a notebook, once the fit has taken a second.
 
     Attributes
     ----------
-    columns_ : list of dict
-        How each column is read, or why it was left out.
     networks_ : list of Network
+        The members.
+    n_features_in_, feature_names_in_ : int and ndarray
+        The table's columns. Only a frame has names.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from mlp_fast.tabular import TabularRegressor
+    >>> table = pd.DataFrame({"town": ["Oslo", "Rome"] * 50, "rent": ["$1,200", "$800"] * 50})
+    >>> model = TabularRegressor(random_state=0).fit(table, [6, 16] * 50)
+    >>> model.predict(table[:2]).round()
+    array([ 6., 16.])
     """
 
     def __init__(
@@ -91,9 +107,9 @@ class TabularRegressor(RegressorMixin, TabularEstimator):  # type: ignore[misc]
         *,
         n_members: int = 6,
         time_budget: float | None = None,
-        cv: Any = None,
+        cv: int | Splitter | Iterable[tuple[ArrayLike, ArrayLike]] | None = None,
         n_jobs: int | None = -1,
-        random_state: Any = None,
+        random_state: int | np.random.RandomState | None = None,
         progress: bool = True,
     ) -> None:
         self.n_members, self.time_budget = n_members, time_budget
@@ -107,12 +123,36 @@ class TabularRegressor(RegressorMixin, TabularEstimator):  # type: ignore[misc]
         values = values.reshape(len(scores), *self._arrays["shape"])
         return np.minimum(np.maximum(values, self._arrays["low"]), self._arrays["high"])
 
-    def predict(self, X: Any) -> Array:
-        """Values shaped as y was, and within its range."""
+    def predict(self, X: Inputs) -> Array:
+        """Predict values.
+
+        Parameters
+        ----------
+        X : table of shape (rows, columns)
+            As in training. A frame's columns are matched by name.
+
+        Returns
+        -------
+        ndarray of shape (rows,) or (rows, targets)
+            Shaped as y was, and within its range.
+        """
         return self._predicted(self._scores(X))
 
-    def predict_interval(self, X: Any, coverage: float = 0.9) -> Array:
-        """Bounds that hold the target for about that share of new rows. The last axis is (low, high)."""
+    def predict_interval(self, X: Inputs, coverage: float = 0.9) -> Array:
+        """Predict bounds for the target.
+
+        Parameters
+        ----------
+        X : table of shape (rows, columns)
+            As in training. A frame's columns are matched by name.
+        coverage : float, default 0.9
+            About this fraction of new rows lie between them.
+
+        Returns
+        -------
+        ndarray of shape (rows, 2) or (rows, targets, 2)
+            The last axis is (low, high).
+        """
         coverage, scores = check_number("coverage", coverage, 0, 1, above=True), self._scores(X)
         arrays = self._arrays
         fits = zip(scores.T, arrays["spreads"], arrays["sizes"], strict=True)
@@ -121,8 +161,21 @@ class TabularRegressor(RegressorMixin, TabularEstimator):  # type: ignore[misc]
         reach = (reach * arrays["scale"]).reshape(predicted.shape)
         return np.stack([predicted - reach, predicted + reach], axis=-1)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The weighted R² of the predictions, averaged over the targets."""
+    def score(self, X: Inputs, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Compute R².
+
+        Parameters
+        ----------
+        X : table of shape (rows, columns)
+            As in training. A frame's columns are matched by name.
+        y, sample_weight : array-like
+            As for `fit`.
+
+        Returns
+        -------
+        float
+            Weighted, and averaged over the targets.
+        """
         predicted = self.predict(X)
         weights = weights_for(len(predicted), X, y, sample_weight)
         return float(r2_score(_amounts("y", y), predicted, sample_weight=weights))

@@ -59,7 +59,7 @@ cdef void product_worker(void* pointer, Thread* thread) noexcept nogil:
         job.result[i] = job.left[i] * job.right[i]
 
 
-def multiply_arrays(cnp.ndarray left, cnp.ndarray right, int threads):
+def multiply_arrays(int threads, cnp.ndarray left, cnp.ndarray right):
     cdef Index size = cnp.PyArray_SIZE(left)
     cdef cnp.ndarray result = empty_like(left)
     cdef Factors job = Factors(real_data(left, size), real_data(right, size), real_data(result, size), size)

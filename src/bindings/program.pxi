@@ -1,4 +1,4 @@
-# The classes that Python calls. They check their arguments, and leave the rest to the runtime.
+# The class that Python calls. It checks its arguments, and leaves the rest to the runtime.
 
 cimport cython
 cimport numpy as cnp
@@ -8,18 +8,15 @@ from platform.indexing cimport Index, Span, ceil_div
 from program.dataset cimport Dataset
 from simd.arrays cimport array_data, real_data, real_type
 from simd.vector cimport LINE, real
-# from platform/tuning.pxi use tuning
-# from platform/team.pxi use threads_for
 # from program/binding.pxi use Arena, BoundOp
-# from program/planner.pxi use EVERY_OUTPUT, HEAD, INPUT_GRADIENT_RESULT, LOSS, NO_RESULT, OUTPUT, OUTPUT_RESULT
+# from program/planner.pxi use EVERY_OUTPUT, HEAD, INPUT_GRADIENT_RESULT, LOSS, NO_RESULT, OUTPUT
 # from losses/losses.pxi use LOSS_ROWS, BoundLoss, Loss
 # from losses/heads.pxi use SCORES, Head, drops_lone_column, gives_integers, head_columns
 # from optimizers/update.pxi use describe_optimizer
 # from runtime/predict.pxi use Prediction
 # from runtime/training.pxi use Training
-# from runtime/step.pxi use plan_step
 # from runtime/runner.pxi use Runner, TrainingRun
-# from bindings/datasets.pxi use describe_dataset, describe_inputs, describe_matrix
+# from bindings/datasets.pxi use describe_dataset, describe_inputs
 
 
 cdef cnp.ndarray new_matrix(Index rows, Index columns):
@@ -52,7 +49,7 @@ cdef class Program(Runner):
         twin.threads, twin.bfloat16 = self.threads, self.bfloat16
         return twin
 
-    def predict(self, x, Head head=SCORES, bint checked=True, step=None):
+    def predict(self, Head head, x, bint checked=True, step=None):
         """The head's result for a float array or SparseRows.
 
         Returns None if `x` is anything else or has the wrong width, or if a checked value is not finite.
@@ -125,21 +122,6 @@ cdef class Program(Runner):
         run.finish()
         return run.loss
 
-    def record(self, cnp.ndarray x, bytes learns, cnp.ndarray gradient, bint wants_dx, step):
-        """The output for a matrix, and a Tape for the backward pass; or None for the tape, if it would be too long."""
-        if not 0 < len(x) <= tuning.micro_batch_rows:
-            return self.predict(x, SCORES, False, step), None
-        cdef Tape tape = Tape()
-        cdef Training* job = &tape.job
-        if x.ndim != 2 or not describe_inputs(x, self.inputs, &job.context.data):
-            raise ValueError("the kernels were given inputs of the wrong type or width")
-        y = new_matrix(len(x), self.outputs)
-        tape.held, tape.gradient = (x, gradient), <real*>array_data(gradient, real_type(), self.size)
-        job.results[<int>OUTPUT_RESULT], job.recorded = real_data(y, 0), True
-        tape.begin(self, len(x), OUTPUT, learns, wants_dx, step)
-        tape.forward()
-        return y, tape
-
     def train(
         self, tuple dataset, BoundLoss loss not None, Index batch, bytes learns, dict optimizer, tuple moments,
         cnp.ndarray rates, int64_t step, cnp.ndarray count, cnp.ndarray losses, cnp.ndarray norms,
@@ -169,33 +151,3 @@ cdef class Program(Runner):
         finally:
             counter[0] += steps if job.cursor == job.context.data.count else job.cursor // job.division.batch
         run.finish()
-
-
-@cython.final
-cdef class Tape(TrainingRun):
-    """A forward pass that has kept its chunks, so that the backward pass can come in a later call."""
-
-    cdef tuple held
-
-    cdef int forward(self) except -1:
-        self.plan_for_team(threads_for(self.work, self.runner.threads))
-        cdef Index blocks = self.job.blocks.count
-        self.job.passes.backward, self.job.passes.tensors, self.job.blocks.count, self.job.closing_count = NULL, 0, 0, 0
-        self.run(1.0 / 3)
-        self.job.passes, self.job.blocks.count = self.plan.passes, blocks
-        self.job.passes.forward = NULL
-        plan_step(&self.job)
-        return 0
-
-    def backward(self, cnp.ndarray dy):
-        """Set the gradient, and return that of x if it was asked for. It uses the tape up."""
-        cdef Dataset* data = &self.job.context.data
-        if self.scratch is None:
-            raise RuntimeError("this tape has been used")
-        if not describe_matrix(dy, &data.y) or data.y.rows != data.count or data.y.columns != self.runner.outputs:
-            raise ValueError("the kernels were given a gradient of the wrong type or shape")
-        dx = new_matrix(data.count, self.runner.inputs) if self.plan.request.input_gradient else None
-        self.job.results[<int>INPUT_GRADIENT_RESULT] = real_data(dx, 0)
-        self.run(2.0 / 3)
-        self.finish()
-        return dx

@@ -6,8 +6,8 @@ from gemm.product cimport (
 )
 from platform.indexing cimport Index, Span, ceil_div, round_up
 from program.types cimport (
-    AS_PANEL, AS_ROWS, BY_UNITS, TILED, WHOLE_ROWS, Buffer, Call, Chunk, Layout, Op, ParameterBlock, Tensor, panel_at,
-    rows_at, values_of,
+    AS_PANEL, AS_ROWS, BY_UNITS, INPUTS, TILED, WHOLE_ROWS, Buffer, Call, Chunk, Layout, Op, ParameterBlock, Tensor,
+    panel_at, rows_at, values_of,
 )
 from simd.vector cimport HAS_PAIRS, LANES, LINE, TILE_VECTORS, at_least, copy_values, load_up_to, real, store, vec, zero
 # from platform/tuning.pxi use tuning
@@ -166,8 +166,8 @@ cdef struct DenseChoice:
     bint skips_inputs, skips_deltas, skips_in_gradient
 
 
-cdef inline bint gains_by_skipping(const Buffer* factor, Index columns, Index rows) noexcept:
-    return factor.has_zeros and ceil_div(columns, LANES) >= tuning.skip_vectors and rows >= tuning.skip_rows
+cdef inline bint gains_by_skipping(Index columns, Index rows) noexcept:
+    return ceil_div(columns, LANES) >= tuning.skip_vectors and rows >= tuning.skip_rows
 
 
 cdef DenseChoice choose_products(Plan plan, const Op* op) noexcept:
@@ -176,9 +176,13 @@ cdef DenseChoice choose_products(Plan plan, const Op* op) noexcept:
     cdef bint reused = inputs * outputs >= tuning.skip_reuse * (1 if plan.request.backward else 2) * (inputs + outputs)
     cdef DenseChoice choice = DenseChoice(prefers_dots(rows, inputs), False, False, False, False)
     choice.paired = plan.request.bfloat16 and not choice.dots and min(inputs, outputs) >= tuning.pair_width
-    if not (choice.dots or choice.paired):
-        choice.skips_inputs = reused and gains_by_skipping(op.sources[0], outputs, rows)
-        choice.skips_in_gradient = op.target.delta != NULL and gains_by_skipping(op.target.delta, inputs, rows)
+    if choice.dots or choice.paired:
+        return choice
+    if reused and gains_by_skipping(outputs, rows):
+        choice.skips_inputs = op.sources[0].has_zeros
+        plan.minds_zeros |= op.sources[0].origin == INPUTS
+    if op.target.delta != NULL and gains_by_skipping(inputs, rows):
+        choice.skips_in_gradient = op.target.delta.has_zeros
         choice.skips_deltas = reused and choice.skips_in_gradient
     return choice
 

@@ -35,6 +35,8 @@ cdef struct MachineLoad:
 cdef MachineLoad machine_load
 cdef int cpu_budget = 0, core_count  # not known until some work wants a second thread
 cdef object find_cpu_budget = None
+cdef int processors  # that the affinity allows
+cdef int64_t processors_expire = 0
 
 
 def set_cpu_budget(function):
@@ -43,22 +45,28 @@ def set_cpu_budget(function):
     cpu_budget, find_cpu_budget = 0, function
 
 
-cpdef int thread_limit(int requested) except 0:
-    """The most threads that a call may use. `requested` is the user's n_threads, or 0."""
+cdef int limit_for(int requested, int available) except 0:
     global cpu_budget, core_count
     if cpu_budget == 0:
         cpu_budget, core_count = find_cpu_budget()
-    # The count of processors follows the affinity as it is now.
-    cdef int allowed = min(omp_get_max_threads(), cpu_budget, omp_get_num_procs(), requested or core_count)
+    cdef int allowed = min(omp_get_max_threads(), cpu_budget, available, requested or core_count)
     if tuning.oversubscribe and requested and cpu_budget > 1:
         allowed = requested
     return min(allowed, omp_get_thread_limit(), <int>MAX_THREADS)
 
 
-cdef inline int threads_for(double work, int requested) except 0:
+cpdef int thread_limit(int requested) except 0:
+    """The most threads that a call may use. `requested` is the user's n_threads, or 0."""
+    return limit_for(requested, omp_get_num_procs())
+
+
+cdef int threads_for(double work, int requested) except 0:
+    global processors, processors_expire
     if work < 2 * tuning.thread_work:
         return 1
-    return <int>min(work / tuning.thread_work, <double>thread_limit(requested))
+    if nanoseconds() > processors_expire:  # asking the system is a tenth of a small prediction
+        processors, processors_expire = omp_get_num_procs(), nanoseconds() + MILLISECOND
+    return <int>min(work / tuning.thread_work, <double>limit_for(requested, processors))
 
 
 cdef void barrier(Thread* thread) noexcept nogil:

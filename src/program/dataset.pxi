@@ -36,7 +36,7 @@ cdef bint has_many_zeros(const Dataset* data) noexcept nogil:
     cdef const Matrix* x = &data.x
     cdef Index columns = min(x.columns, <Index>SAMPLED_COLUMNS), filled = 0, row, column
     cdef real values[SAMPLED_COLUMNS]
-    if data.sparse.starts != NULL or data.count < tuning.skip_rows or x.columns < 2 * tuning.skip_reuse:
+    if x.columns < 2 * tuning.skip_reuse:
         return False
     for row in range(SAMPLED_ROWS):
         column = (x.columns - columns) * row // (SAMPLED_ROWS - 1)

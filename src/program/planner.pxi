@@ -47,7 +47,9 @@ cdef class Plan(Arena):
     """Does not change once it is made, so any number of threads may run it."""
 
     cdef Request request
+    cdef bytes learns
     cdef Passes passes
+    cdef bint minds_zeros  # whether it would be another for inputs with many zeros
     cdef list bound
     cdef Op* ops
     cdef Buffer* output
@@ -59,7 +61,7 @@ cdef class Plan(Arena):
         cdef BoundOp each
         cdef Op* op
         cdef int i
-        self.bound, self.request, self.link = bound, request, &self.passes.forward
+        self.bound, self.request, self.learns, self.link = bound, request, learns, &self.passes.forward
         self.ops = <Op*>self.allocate(len(bound) * sizeof(Op))
         self.passes.tensors = (<BoundOp>bound[len(bound) - 1]).next_tensor
         self.passes.gradients = <GradientCall*>self.allocate(self.passes.tensors * sizeof(GradientCall))

@@ -1,4 +1,4 @@
-# What a run did, as the fields of mlp_fast.program.Run.
+# What a run did, as the fields of mlp_fast.program.Run. On a busy machine, `team` is less than `threads`.
 
 from gemm.product cimport KEEP, MASK, RECTIFY, SCALE
 from program.types cimport Call, GradientCall
@@ -17,9 +17,9 @@ cdef list report_calls(str phase, const Call* call):
     return calls
 
 
-cdef dict report_prediction(const Prediction* job):
+cdef dict report_prediction(const Prediction* job, int threads):
     calls = report_calls("forward", job.passes.forward)
-    return {"calls": calls, "threads": job.team, "shards": 0 if job.shared else job.total}
+    return {"calls": calls, "threads": threads, "team": job.team, "shards": 0 if job.shared else job.total}
 
 
 cdef dict report_training(const Training* job):
@@ -34,4 +34,4 @@ cdef dict report_training(const Training* job):
         calls.append(("step", job.accumulate.name.decode(), None, "", False))
     for i in range(job.closing_count):
         calls.append(("step", job.closing[i].name.decode(), None, "", False))
-    return {"calls": calls, "threads": job.team, "shards": job.division.shards}
+    return {"calls": calls, "threads": job.division.threads, "team": job.team, "shards": job.division.shards}

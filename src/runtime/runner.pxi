@@ -5,7 +5,7 @@ from collections import defaultdict
 from cpython.exc cimport PyErr_CheckSignals
 from libc cimport math
 from libc.stdint cimport int64_t
-from libc.string cimport memset
+from libc.string cimport memcmp, memset
 
 from platform.indexing cimport Index, Span, round_up
 from platform.system cimport nanoseconds
@@ -42,6 +42,7 @@ cdef class Runner:
     cdef double row_work, nonzero_work
     cdef bint sparse
     cdef dict plans
+    cdef Plan latest
     cdef readonly list spare
     cdef public object tuners  # for each kind and amount of work
     cdef public list log  # if not None, it gets a report of each run
@@ -80,11 +81,20 @@ cdef class Runner:
             raise ValueError("the kernels were given sparse rows for a dense program, or the reverse")
         memset(&request, 0, sizeof(Request))
         request.rows, request.ending, request.training = min(rows, <Index>CHUNK_ROWS), ending, training
-        request.targets, request.zeros_in_inputs = data.y.columns, has_many_zeros(data)
         request.bfloat16, request.tuning_version = HAS_PAIRS and self.bfloat16, tuning_version
+        request.targets = data.y.columns
         return request
 
-    cdef Plan plan_for(self, const Request* request, bytes learns):
+    cdef Plan plan_for(self, Request* request, bytes learns, const Dataset* data):
+        cdef Plan plan = self.latest
+        if plan is None or memcmp(&plan.request, request, sizeof(Request)) or plan.learns != learns:
+            self.latest = plan = self.cached_plan(request, learns)
+        if plan.minds_zeros and has_many_zeros(data):
+            request.zeros_in_inputs = True
+            return self.cached_plan(request, learns)
+        return plan
+
+    cdef Plan cached_plan(self, const Request* request, bytes learns):
         cdef bytes key = (<const char*>request)[:sizeof(Request)] + learns
         cdef Plan plan = self.plans.get(key)
         if plan is not None:
@@ -124,7 +134,7 @@ cdef class Runner:
         if data.count == 0:
             return 0
         cdef Request request = self.request_for(data, data.count, ending, step is not None)
-        cdef Plan plan = self.plan_for(&request, b"")
+        cdef Plan plan = self.plan_for(&request, b"", data)
         cdef double work = self.forward_work(data, request.rows) * data.count
         cdef int threads = threads_for(work, self.threads)
         cdef Index total = chunks_for(data.count, threads, self.size)
@@ -155,7 +165,7 @@ cdef class Runner:
             else:
                 run_released(prediction_worker, job, 1, work)
             if self.log is not None:
-                self.log.append(report_prediction(job))
+                self.log.append(report_prediction(job, threads))
         self.spare.append(scratch)
         return 0
 
@@ -182,7 +192,8 @@ cdef class TrainingRun:
         divide_batch(division, row_work)
         cdef Request request = runner.request_for(&job.context.data, division.micro_batch, ending, step is not None)
         request.backward, request.input_gradient = True, input_gradient
-        self.runner, self.plan, self.scratch = runner, runner.plan_for(&request, learns), runner.borrow()
+        self.runner, self.plan = runner, runner.plan_for(&request, learns, &job.context.data)
+        self.scratch = runner.borrow()
         job.passes, job.first_step, job.losses = self.plan.passes, step or 0, &self.loss
         job.context.parameters = <const real*>cnp.PyArray_DATA(runner.parameters)
         job.context.ending, job.context.results = &job.loss, job.results

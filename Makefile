@@ -11,7 +11,7 @@ HELD_TO_avx2 := MLP_FAST_ISA=avx2 OPENBLAS_CORETYPE=Haswell NPY_DISABLE_CPU_FEAT
 # These two variables would pin the peers' BLAS to settings that are not its best.
 BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(HELD_TO_$(ISA)) $(BIN)/python
 
-.PHONY: demo test lint docs bench peers sanitize wheels emulate compilers
+.PHONY: demo test lint docs bench peers sanitize wheels emulate compilers walkthrough
 
 demo: .venv/built .venv/sklearn
 	$(BIN)/python -m examples.demo
@@ -59,6 +59,9 @@ compilers: .venv/built .venv/test
 	PYTHONPATH=build/clang $(BIN)/python -m pytest -q $(NATIVE_TESTS)
 	$(INSTALL) --no-deps --upgrade --target build/serial -C cmake.define.MLP_FAST_OPENMP=OFF .
 	PYTHONPATH=build/serial $(BIN)/python -m pytest -q $(NATIVE_TESTS)
+
+walkthrough: .venv/built .venv/test .venv/bench .venv/lint
+	$(BIN)/python tools/walkthrough.py
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

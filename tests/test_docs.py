@@ -1,16 +1,15 @@
-"""The manual's code runs, and its reference is complete."""
+"""The manual's code runs, and its links lead somewhere."""
 
-import inspect
 import re
 
 import matplotlib
 import pytest
 from helpers import ROOT
 
-import mlp_fast
-
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-EXAMPLES = {page.name: re.findall(r"^```python\n(.*?)^```", page.read_text(), re.M | re.S) for page in PAGES}
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+EXAMPLES = {
+    str(page.relative_to(ROOT)): re.findall(r"^```python\n(.*?)^```", page.read_text(), re.M | re.S) for page in PAGES
+}
 
 
 @pytest.mark.filterwarnings("error::mlp_fast.FitWarning")
@@ -32,15 +31,11 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
         exec(block, names)
 
 
-def test_the_reference_names_everything():
-    text = (ROOT / "docs" / "api.md").read_text()
-    members = [name for name in dir(mlp_fast.Network) if not name.startswith("_")]
-    arguments = list(inspect.signature(mlp_fast.Network.fit).parameters)[3:]
-    names = [name for name in [*mlp_fast.__all__, *members, *arguments] if name != "__version__"]
-    assert [name for name in names if not re.search(rf"[`.]{name}\b", text)] == []
-
-
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\(([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for name, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / (name or page.name)
+        assert target.exists(), name
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings], name

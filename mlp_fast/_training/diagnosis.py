@@ -28,13 +28,13 @@ def _constant_loss(engine: Engine, dataset: Dataset, rows: int) -> tuple[float, 
 def compare_with_constant(engine: Engine, dataset: Dataset, last_loss: float, steps: int, stacklevel: int) -> None:
     if steps <= 2 or dataset.size < 16:
         return
-    # A small sample is enough to clear most fits.
-    baseline = _constant_loss(engine, dataset, GLANCE_ROWS)[0]
-    if last_loss < baseline - 0.5 * abs(baseline):
+    # By how much of a constant's loss a fit may exceed it. A handful of steps may simply not have got there yet.
+    clearly_good, failed = (-0.5, -1e-4) if steps >= 50 else (1, 9)
+    baseline = _constant_loss(engine, dataset, GLANCE_ROWS)[0]  # a small sample is enough to clear most fits
+    if last_loss < baseline + abs(baseline) * clearly_good:
         return
     baseline, sample = _constant_loss(engine, dataset, SAMPLE_ROWS)
-    # A handful of steps may simply not have got there yet.
-    if (loss := engine.mean_loss(sample)) > baseline + abs(baseline) * (-1e-4 if steps >= 50 else 9):
+    if (loss := engine.mean_loss(sample)) > baseline + abs(baseline) * failed:
         warnings.warn(
             f"the fit ended with a loss of {loss:.4g}, no better than the {baseline:.4g} of predicting a constant. "
             "Check the scaling of x and y and the learning rate, or train for longer.",

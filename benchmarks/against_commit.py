@@ -2,24 +2,29 @@
 
 import dataclasses
 import json
+import os
 import signal
 import statistics
 import subprocess
 import sys
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from . import cases
 from .report import print_table
 
 ROOT = Path(__file__).parent.parent
+PROCESSES = 3  # for each checkout, since the places of a process's arrays change its times
 TABLES = {  # the cases, whether they train, and the rounds
-    "training": (cases.HEADLINE, True, 15),
-    "other shapes": (cases.OTHERS, True, 15),
-    "bfloat16": (cases.BFLOAT16_CASES, True, 15),
-    "features": (cases.FEATURE_CASES, True, 7),
-    "serving": (cases.SERVING_CASES, False, 15),
-    "sweep of steps": (cases.SWEEP, True, 7),
-    "sweep of predictions": (cases.SERVING_SWEEP, False, 7),
+    "training": (cases.HEADLINE, True, 16),
+    "other shapes": (cases.OTHERS, True, 16),
+    "bfloat16": (cases.BFLOAT16_CASES, True, 16),
+    "features": (cases.FEATURE_CASES, True, 6),
+    "serving": (cases.SERVING_CASES, False, 16),
+    "sweep of steps": (cases.SWEEP, True, 6),
+    "sweep of predictions": (cases.SERVING_SWEEP, False, 6),
 }
 # Runs in either checkout, on that checkout's own contender.
 TIMER = """
@@ -55,33 +60,47 @@ def ask(timer: subprocess.Popen, message: object) -> float:
     return seconds
 
 
-def speedup(timers: list[subprocess.Popen], case: cases.Case, training: bool, rounds: int) -> float:
-    for timer in timers:
-        ask(timer, [dataclasses.asdict(case), training])
-    earlier, now = zip(*([ask(timer, None) for timer in timers] for _ in range(rounds)), strict=True)
-    return min(earlier) / min(now)
-
-
-def main(commit: str, *tables: str) -> None:
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    timers = [subprocess.Popen([sys.executable, "-c", TIMER], cwd=folder, **pipes) for folder in (built(commit), ROOT)]
-    lines = []
+@contextmanager
+def started(*folders: Path) -> Iterator[list[subprocess.Popen]]:
+    # After making the data, OpenBLAS's threads would spin against whichever timer was loaded last.
+    options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "env": os.environ | {"OPENBLAS_NUM_THREADS": "1"}}
+    timers = [subprocess.Popen([sys.executable, "-c", TIMER], cwd=folder, text=True, **options) for folder in folders]
     try:
-        earlier_features, features = (set(json.loads(timer.stdout.readline())) for timer in timers)
-        for table in tables or TABLES:
-            listed, training, rounds = TABLES[table]
-            listed = [case for case in listed if case.feature not in features - earlier_features]
-            ratios = {
-                f"{case.name} {case.feature} {case.batch}": speedup(timers, case, training, rounds) for case in listed
-            }
-            print(table, json.dumps({name: round(ratio, 2) for name, ratio in ratios.items()}), file=sys.stderr)
-            values, worst = list(ratios.values()), min(ratios, key=ratios.get)
-            mean, median = statistics.geometric_mean(values), statistics.median(values)
-            wins = f"{sum(ratio > 1 for ratio in values)} of {len(values)}"
-            lines.append([table, f"{mean:.2f}x", f"{median:.2f}x", wins, f"{ratios[worst]:.2f}x ({worst})"])
+        yield timers
     finally:
         for timer in timers:
             timer.kill()
+
+
+def time_ratios(timers: list[subprocess.Popen], case: cases.Case, training: bool, rounds: int) -> Iterator[float]:
+    """Of runs that follow each other at once, since the machine's speed drifts; each goes first in turn."""
+    for timer in timers:
+        ask(timer, [dataclasses.asdict(case), training])
+    for order in (1, -1) * (rounds // 2):
+        earlier, now = [ask(timer, None) for timer in timers[::order]][::order]
+        yield earlier / now
+
+
+def speedups(earlier: Path, listed: list[cases.Case], training: bool, rounds: int) -> dict[str, float]:
+    ratios = defaultdict(list)
+    for _ in range(PROCESSES):
+        with started(earlier, ROOT) as timers:
+            earlier_features, features = (set(json.loads(timer.stdout.readline())) for timer in timers)
+            for case in listed:
+                if case.feature not in features - earlier_features:
+                    ratios[f"{case.name} {case.feature} {case.batch}"] += time_ratios(timers, case, training, rounds)
+    return {name: statistics.median(each) for name, each in ratios.items()}
+
+
+def main(commit: str, *tables: str) -> None:
+    lines = []
+    for table in tables or TABLES:
+        ratios = speedups(built(commit), *TABLES[table])
+        print(table, json.dumps({name: round(ratio, 2) for name, ratio in ratios.items()}), file=sys.stderr)
+        values, worst = list(ratios.values()), min(ratios, key=ratios.get)
+        mean, median = statistics.geometric_mean(values), statistics.median(values)
+        wins = f"{sum(ratio > 1 for ratio in values)} of {len(values)}"
+        lines.append([table, f"{mean:.2f}x", f"{median:.2f}x", wins, f"{ratios[worst]:.2f}x ({worst})"])
     print_table(f"against {commit}", ["Table", "Geometric mean", "Median", "Faster", "Worst"], lines)
 
 

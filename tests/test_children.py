@@ -195,8 +195,141 @@ def test_a_child_that_came_later_is_refused_until_the_network_is_rebuilt(nn, tmp
     net = nested(nn)
     net.layers[1].layers[0] = Gated(6)
     for call in (lambda: net.fit(X, Y), lambda: net.save(tmp_path / "model"), lambda: pickle.dumps(net)):
-        with pytest.raises(ValueError, match=r"layers\.1\.layers\.0, Gated\(width=6\), was not there"):
+        with pytest.raises(ValueError, match=r"layers\.1\.layers\.0, Gated\(width=6\), has been added"):
             call()
     rebuilt = nn.Network(net.layers, net.loss)
     np.testing.assert_array_equal(rebuilt.layers[0].weight, net.layers[0].weight)
     assert len(rebuilt.fit(X, Y, epochs=1)) == 1
+
+
+@pytest.mark.parametrize("edit", [list.reverse, list.pop, lambda layers: layers.insert(0, mlp_fast.Tanh())])
+def test_a_child_that_has_moved_or_gone_is_refused(nn, edit):
+    net = nn.Network([nn.Dense(5, 5), Chain([nn.Dense(5, 5), nn.Dense(5, 5)]), nn.Dense(5, 1)])
+    edit(net.layers[1].layers)
+    with pytest.raises(ValueError, match="added, moved or removed"):
+        pickle.dumps(net)
+
+
+def between(nn, *layers):
+    return nn.Network([nn.Dense(5, 5), *layers, nn.Dense(5, 3)], "cross_entropy", seed=0, dtype="float64")
+
+
+def assert_right_gradient(net, repeats=1):
+    x, y = np.tile(X, (repeats, 1)), np.tile(Y, repeats)
+    gradient = net.loss_and_gradient(x, y)[1]
+    expected = finite_differences(lambda values: net.set_parameters(values) or net.evaluate(x, y), net.get_parameters())
+    np.testing.assert_allclose(gradient, expected, atol=1e-7)
+
+
+class Optional(Chain):
+    on = True
+
+    def forward(self, x, training=False):
+        return super().forward(x, training) if self.on else x
+
+    def backward(self, dy):
+        return super().backward(dy) if self.on else dy
+
+
+def test_a_child_that_a_batch_skips_has_no_gradient(nn):
+    net = between(nn, block := Optional([nn.Dense(5, 5), Gated(5)]))
+    net.fit(X, Y, optimizer=nn.SGD(), epochs=1)
+    block.on, before = False, block.layers[0].weight.copy()
+    net.fit(X, Y, epochs=1)
+    np.testing.assert_array_equal(block.layers[0].weight, before)
+    assert_right_gradient(net)
+
+
+class InPlace(Chain):
+    def forward(self, x, training=False):
+        x = x.copy()
+        x += self.layers[0].forward(x, training)
+        return x
+
+
+@pytest.mark.parametrize("repeats", [1, 4])
+@pytest.mark.parametrize("name", ["Dense", "BatchNorm"])
+def test_a_holder_may_change_what_it_gave_a_child(nn, name, repeats):
+    assert_right_gradient(between(nn, InPlace([getattr(nn, name)._example(5)], skip=True)), repeats)
+
+
+@pytest.mark.parametrize("name", ["Tanh", "Dropout"])
+def test_a_layer_without_weights_may_stand_both_in_the_open_and_in_a_holder(nn, name):
+    layer = getattr(nn, name)()
+    assert_right_gradient(between(nn, layer, Chain([nn.Dense(5, 5), layer])))
+
+
+def test_a_dropout_that_came_later_is_off_for_a_gradient(nn):
+    net = between(nn, block := Chain([nn.Dense(5, 5)]))
+    block.layers.append(nn.Dropout())
+    assert_right_gradient(net)
+
+
+class Forked(Chain):
+    def backward(self, dy):
+        return super().backward(dy / 2) + super().backward(dy / 2)
+
+
+def test_a_second_backward_that_would_overwrite_a_gradient_is_refused(nn):
+    gated = Gated(5)
+    gated.parts["dense"].frozen = True
+    for blocks in ([Forked([nn.Dense(5, 5)])], [Chain([gated, gated])], [Chain([gated]), Chain([gated])]):
+        with pytest.raises(ValueError, match="called twice for a batch"):
+            between(nn, *blocks).fit(X, Y)
+    assert_right_gradient(between(nn, Forked([nn.Tanh()])))
+
+
+def test_a_copy_of_a_frozen_holder_thaws_with_its_children(nn):
+    block = between(nn, Chain([Chain([nn.Dense(5, 5)])])).layers[1]
+    block.frozen = True
+    thawed = copy.deepcopy(block)
+    thawed.frozen = False
+    assert not any(layer.frozen for layer in between(nn, thawed).program.layers.values())
+
+
+class Starred(Chain):
+    def __init__(self, *layers):
+        super().__init__(layers)
+
+
+class Projection(Chain):
+    def __init__(self):
+        super().__init__([])
+        self.matrix = np.random.default_rng().normal(size=(5, 5))
+
+    def forward(self, x, training=False):
+        return x @ self.matrix
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda nn: Starred(nn.Dense(5, 5)), "would not load"),
+        (lambda nn: Starred(nn.Tanh()), "would predict something else"),
+        (lambda nn: Projection(), "would predict something else"),
+    ],
+)
+def test_a_file_that_would_not_give_the_network_back_is_not_written(nn, make, message, tmp_path):
+    (path := tmp_path / "model").write_text("earlier")
+    with pytest.raises(TypeError, match=message):
+        between(nn, make(nn)).save(path)
+    assert path.read_text() == "earlier"
+
+
+class Noisy(mlp_fast.Layer):
+    def forward(self, x, training=False):
+        return x + np.random.default_rng().normal(size=x.shape)
+
+
+class Scaled(mlp_fast.Dense):
+    def __init__(self, *widths, scale=1.0, **options):
+        super().__init__(*widths, **options)
+        self.scale = scale
+
+    def forward(self, x, training=False):
+        return self.scale * super().forward(x, training)
+
+
+def test_a_layer_that_draws_noise_and_a_dense_with_more_arguments_are_saved(nn, tmp_path):
+    between(nn, Noisy(), Scaled(5, 5, scale=0.25)).save(tmp_path / "model")
+    assert nn.Network.load(tmp_path / "model", custom=[Noisy, Scaled]).layers[2].scale == 0.25

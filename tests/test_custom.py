@@ -193,3 +193,29 @@ def test_a_layer_that_gives_a_wrong_shape_in_training_is_an_error(nn, wrong):
 
     with pytest.raises(ValueError, match="has 3 columns" if wrong == "forward" else "dy must have the shape"):
         nn.Network([nn.Dense(5, 4), Narrow(), nn.Dense(4, 1)]).fit(X, Y)
+
+
+class Averaging(mlp_fast.Optimizer):
+    """Hides settings behind **options, and has a state that grows."""
+
+    def __init__(self, key="history", **options):
+        super().__init__(**options)
+        self.key = key
+
+    def initial_state(self, parameters):
+        return {self.key: np.zeros(0, ">f8")}
+
+    def update_tensors(self, parameters, state, rate, step):
+        state[self.key] = np.append(state[self.key], np.abs(parameters.gradient).max()).astype(">f8")
+        parameters.values[:] -= rate * parameters.gradient / state[self.key].mean()
+
+
+def test_all_of_an_optimizers_settings_and_state_are_stored(nn, tmp_path):
+    net = classifier(nn)
+    net.fit(X, Y, optimizer=Averaging(learning_rate=nn.ExponentialDecay(0.1, 0.9), clip_norm=0.1, l2=0.1), epochs=2)
+    net.save(tmp_path / "model")
+    twin = nn.Network.load(tmp_path / "model", custom=[Averaging])
+    assert twin.fit(X, Y, epochs=2) == net.fit(X, Y, epochs=2)
+    net.fit(X, Y, optimizer=Averaging(0), epochs=1)
+    with pytest.raises(TypeError, match=r"state\[0\].*named by text"):
+        net.save(tmp_path / "model")

@@ -5,8 +5,9 @@ from functools import partial
 from typing import Protocol
 
 from .._data.arrays import Array, Rows
+from .._layers.base import Layer
 from .._layers.built_in import BuiltIn, Pullback, driven_layers
-from .._layers.children import descendants, traced
+from .._layers.children import backward_once, descendants, family_tree, redirected, trace_instead
 from .._layers.dropout import Dropout
 from .._program.ops import PYTHON, Op
 
@@ -31,6 +32,8 @@ class LayerSegment:
         self.ops: Sequence[Op] = (op,)
         self.layer, self.held = op.layer, list(descendants(op.layer).values())
         self.dropouts = [each for each in (self.layer, *self.held) if isinstance(each, Dropout)]
+        self.reached = [each for _, each, _ in family_tree([op.layer])[1:] if each.parameters]
+        self.held_gradients = [each for layer in self.held for each in (layer.gradients._views or {}).values()]
         self.driven = frozenset(map(id, (self.layer, *self.held))) if op.type is PYTHON else None
 
     def scores(self, x: Rows) -> Array:
@@ -41,17 +44,25 @@ class LayerSegment:
 
     def forward(self, x: Rows, step: int | None, wants_dx: bool) -> tuple[Array, Pullback]:
         layer = self.layer
-        backward = partial(self._drive, frozenset(), layer.backward)
+        for gradient in self.held_gradients:  # a child may have no part in this batch
+            gradient.fill(0)
         if step is None:
-            with traced(self.held):
-                y = layer.trace(x)
+            tracing = [each for _, each, _ in family_tree([layer])[1:] if type(each).trace is not Layer.trace]
+            with redirected(tracing, "forward", trace_instead):
+                y = self._drive(frozenset(), layer.trace, x)
         else:
             for dropout in self.dropouts:
                 dropout.step = step
             y = self._drive(frozenset() if layer.frozen else self.driven, layer.forward, x, training=True)
         if not wants_dx and isinstance(layer, BuiltIn) and type(layer).backward is BuiltIn.backward:
             return y, partial(layer._checked_backward, wants_dx=False)
-        return y, backward
+        return y, self._backward if self.reached else partial(self._drive, frozenset(), layer.backward)
+
+    def _backward(self, dy: Array) -> Array:
+        learning = [each for each in self.reached if not each.frozen]
+        elsewhere = set(map(id, learning)).difference(self.driven or ())  # their own holders call them
+        with redirected(learning, "backward", partial(backward_once, elsewhere)):
+            return self._drive(frozenset(), self.layer.backward, dy)
 
     def _drive(self, trained: frozenset[int] | None, method: Callable[..., Array], x: Rows, **options: bool) -> Array:
         """Built-in layers then know that a layer of the user's own is calling them."""

@@ -151,6 +151,11 @@ class Layer:
                 if arrays.get(name) is held:
                     arrays[name] = value
                     return
+        if name == "frozen" and self._held_layers is None and self.frozen and not value:
+            from .children import family_tree
+
+            for _, child, _ in family_tree([self])[1:]:  # a copy of a frozen holder has frozen children
+                vars(child)["frozen"] = False
         super().__setattr__(name, value)
         if name == "frozen" and self._held_layers:
             for child in self._held_layers.values():

@@ -61,8 +61,14 @@ class BuiltIn(Layer):
             rows = as_csr("x", rows, self._dtype_for(rows))
         else:
             raise TypeError(f"{type(self).__name__} cannot take sparse input; only Dense can")
-        if training and (driven := driven_layers.get()) and id(self) not in driven:
-            self._refuse_if_untrained()
+        if training and (driven := driven_layers.get()) is not None and self.parameters:
+            rows = rows.copy()  # a holder may go on to change it, as in x += f(x)
+            if driven and id(self) not in driven and not self.frozen:
+                raise ValueError(
+                    f"a layer of your own calls a {self!r} that is not its child, and so would not be trained through "
+                    "it. Create that in __init__, as an attribute or in a list or dict that is one, and share it with "
+                    "no other layer; or set its frozen to True"
+                )
         y, pullback = self._compiled_forward(rows, training) or (self._forward(rows, training), None)
         y = y[0] if lone else y
         if training:
@@ -87,14 +93,6 @@ class BuiltIn(Layer):
         back: Pullback = pullback or (self._backward if wants_dx else self._set_gradients)
         self.gradients.show()
         return back(dy[None])[0] if dy.ndim == 1 else back(dy)
-
-    def _refuse_if_untrained(self) -> None:
-        if not self.frozen and self.parameters:
-            raise ValueError(
-                f"a layer of your own calls a {self!r} that is not its child, and so would not be trained through it. "
-                "Create that in __init__, as an attribute or in a list or dict that is one, and share it with no "
-                "other layer; or set its frozen to True"
-            )
 
     def _dtype_for(self, x: Rows) -> DTypeLike:
         return np.float64 if x.dtype.kind == "f" and x.dtype.itemsize >= 8 else np.float32

@@ -1,6 +1,6 @@
 """The layers that a layer holds."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 
@@ -48,19 +48,19 @@ def descendants(layer: Layer) -> dict[str, Layer]:
 
 
 @contextmanager
-def traced(layers: Iterable[Layer]) -> Iterator[None]:
-    """Their holder calls `forward` with training=True, which must then do what `trace` does."""
-    changed = [each for each in layers if type(each).trace is not Layer.trace and "forward" not in vars(each)]
+def redirected(layers: Iterable[Layer], method: str, instead: Callable[..., Array]) -> Iterator[None]:
+    """Their holder's calls of this method go to `instead`, which gets the layer first."""
+    changed = [each for each in layers if method not in vars(each)]
     for layer in changed:
-        vars(layer)["forward"] = partial(_trace_instead, layer)
+        vars(layer)[method] = partial(instead, layer)
     try:
         yield
     finally:
         for layer in changed:
-            vars(layer).pop("forward", None)
+            vars(layer).pop(method, None)
 
 
-def _trace_instead(layer: Layer, x: Array, training: bool = False) -> Array:
+def trace_instead(layer: Layer, x: Array, training: bool = False) -> Array:
     if not training:  # perhaps in another thread
         return type(layer).forward(layer, x, False)
     redirect = vars(layer).pop("forward")
@@ -68,3 +68,10 @@ def _trace_instead(layer: Layer, x: Array, training: bool = False) -> Array:
         return layer.trace(x)
     finally:
         vars(layer)["forward"] = redirect
+
+
+def backward_once(done: set[int], layer: Layer, *arguments: Array, **options: Array) -> Array:
+    if id(layer) in done:
+        raise ValueError(f"the backward of one {layer!r} is called twice for a batch, which would lose a gradient")
+    done.add(id(layer))
+    return type(layer).backward(layer, *arguments, **options)

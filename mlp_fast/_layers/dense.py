@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from inspect import getfullargspec
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -18,7 +19,8 @@ from .weighted import Weighted
 class Dense(Weighted):
     """y = Wx + b, with `weight` of shape (outputs, inputs) and `bias` of shape (outputs,).
 
-    A layer whose weights were read or set before it joined a network keeps them. It takes sparse input too.
+    A layer whose weights were read or set before it joined a network keeps them, so only its own `seed` fixes
+    those. It takes sparse input too.
 
     Parameters
     ----------
@@ -106,4 +108,5 @@ class Dense(Weighted):
         return {"weight": (self.outputs, self.inputs), "bias": (self.outputs,)}
 
     def settings(self) -> dict[str, Any]:
-        return {"inputs": self.inputs, "outputs": self.outputs}
+        passed_on = {"inputs": self.inputs, "outputs": self.outputs} if getfullargspec(type(self)).varkw else {}
+        return passed_on | {name: value for name, value in super().settings().items() if name not in ("init", "seed")}

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from .._data.settings import check_choice, check_number
 from .._layers.activations import ACTIVATIONS, Activation, Sigmoid
 from .._layers.base import Layer
-from .._layers.built_in import BuiltIn
+from .._layers.built_in import BuiltIn, is_built_in
 from .._layers.children import family_tree
 from .._layers.dense import Dense
 from .._layers.dropout import Dropout
@@ -35,14 +35,17 @@ def own(layers: Iterable[Layer]) -> tuple[Layer, ...]:
     for index, layer in enumerate(given):
         if not isinstance(layer, Layer):
             raise TypeError(f"layers[{index}] must be a layer, such as ReLU(), not {layer!r}")
-    tree = family_tree(given)
-    in_use = {int(path.split(".")[1]) for path, layer, _ in tree if layer._held_layers is not None}
+    families = [[each for _, each, _ in family_tree([layer])] for layer in given]
+    in_use = {index for index, family in enumerate(families) if any(each._held_layers is not None for each in family)}
     memo: dict[int, Any] = {id(layer): layer for index, layer in enumerate(given) if index not in in_use}
+    held = {id(each) for family in families for each in family[1:]}
     owned: list[Layer] = []
     for index, layer in enumerate(given):
-        if not any(layer is earlier for earlier in given[:index]):
+        if id(layer) in held and is_built_in(layer) and not isinstance(layer, Weighted):
+            owned.append(copy.deepcopy(layer))  # its holder keeps the original
+        elif not any(layer is earlier for earlier in given[:index]):
             owned.append(copy.deepcopy(layer, memo) if index in in_use else layer)  # references to each other stay
-        elif any(isinstance(each, Weighted) or each.parameters for _, each, _ in family_tree([layer])):
+        elif any(isinstance(each, Weighted) or each.parameters for each in families[index]):
             raise ValueError(f"layers[{index}] appears twice, but weights cannot be shared")
         else:
             owned.append(copy.deepcopy(layer))
@@ -90,7 +93,7 @@ def measure(layers: Sequence[Layer], dtype: DTypeLike) -> list[int]:
     """The width of the input, and of each layer's output."""
     known = [layer.inputs for layer in layers if layer.inputs is not None]
     if not known:
-        raise ValueError("a network needs a layer that fixes its width, such as Dense")
+        raise ValueError("a network needs a layer that fixes its width, such as Dense, or one that sets its inputs")
     widths = known[:1]
     for index, layer in enumerate(layers):
         if layer.inputs not in (None, widths[-1]):
@@ -98,8 +101,12 @@ def measure(layers: Sequence[Layer], dtype: DTypeLike) -> list[int]:
         if type(layer).forward is BuiltIn.forward:
             widths.append(layer.outputs if isinstance(layer, Weighted) else widths[-1])
             continue
-        with np.errstate(all="ignore"):
-            shape = np.shape(copy.deepcopy(layer).forward(np.ones((2, widths[-1]), dtype), training=False))
+        try:
+            with np.errstate(all="ignore"):
+                shape = np.shape(copy.deepcopy(layer).forward(np.ones((2, widths[-1]), dtype), training=False))
+        except ValueError as error:
+            error.add_note(f"layers[{index}] was given {widths[-1]} columns. A first layer can set its own inputs.")
+            raise
         if len(shape) != 2 or shape[0] != 2:
             raise ValueError(f"layers[{index}], {layer!r}, must return one row for each row, not shape {shape} for 2")
         widths.append(shape[1])
@@ -139,16 +146,16 @@ def lower(layers: Sequence[Layer], loss: Loss, seed: int, rng: "np.random.Genera
     return Program(tuple(builder.ops), {path: layer for path, layer, _ in tree}, parameters, flat.memory, loss, heads)
 
 
-def refuse_new_children(program: Program) -> None:
-    """One that has been put in since the network was built would be neither trained nor saved."""
+def refuse_changed_children(program: Program) -> None:
+    """A file and an optimizer's state know each array by its place."""
     if not program.calls_python:
         return
-    known = set(map(id, program.layers.values()))
-    for path, layer, _ in family_tree([op.layer for op in program.ops]):
-        if id(layer) not in known and (layer.parameters or layer.buffers):
+    now = {path: layer for path, layer, _ in family_tree([op.layer for op in program.ops])}
+    for path, layer in (*now.items(), *program.layers.items()):
+        if now.get(path) is not program.layers.get(path) and (layer.parameters or layer.buffers):
             raise ValueError(
-                f"{path}, {layer!r}, was not there when the network was built, and so is no part of it: create it in "
-                "its holder's __init__, or build a new network from these layers"
+                f"{path}, {layer!r}, has been added, moved or removed since the network was built: create it in its "
+                "holder's __init__, or build a new network from these layers"
             )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import json
 import os
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -57,6 +58,7 @@ from .._training.loop import Trainer
 from .._training.metrics import metrics_for
 from .._training.stopping import EarlyStopping
 from . import assembly
+from .faithfulness import require_same_scores
 from .inference import activations, infer
 from .objective import Objective
 from .summary import summary
@@ -432,7 +434,7 @@ class Network:
                 stopping = EarlyStopping(engine.program.memory, check_integer("patience", patience), min_delta)
             scorer = None if metric is None else self._scorer(metric, loader.validation)
             bound = [partial(callback, self) for callback in ([callbacks] if callable(callbacks) else callbacks)]
-            assembly.refuse_new_children(engine.program)
+            assembly.refuse_changed_children(engine.program)
             if all(each.layer.frozen for each in engine.program.parameters):
                 raise ValueError("there is nothing to train: every layer with parameters is frozen")
             if optimizer is not state.optimizer:
@@ -711,12 +713,24 @@ class Network:
         path : str or path-like
             Only a writable, regular file is replaced.
 
+        Raises
+        ------
+        TypeError
+            If the file would not rebuild a layer of your own. Nothing is written then.
+
         Examples
         --------
         >>> import mlp_fast as nn
         >>> nn.Network.from_sizes([2, 3, 1]).save("model.safetensors")
         """
-        networks.save(path, self._contents())
+        from .._storage import archive
+
+        description, tensors = networks.flatten(self._contents())
+        if self.program.calls_python:
+            custom = map(type, (*self.program.layers.values(), self.loss))
+            load = partial(self._from_stored, json.loads(archive.as_text(description)), dict(tensors), custom)
+            require_same_scores(copy.deepcopy(self).forward, lambda: load().forward, np.ones((2, self.widths[0])))
+        archive.write(path, description, tensors)
 
     @classmethod
     def load(
@@ -745,14 +759,19 @@ class Network:
         >>> nn.Network.load("model.safetensors").widths
         (2, 3, 3, 1)
         """
-        network = cls.__new__(cls)
         with networks.opened(path, "network") as (description, tensors):
-            network._restore(networks.rebuild(description, tensors, cls._layer_types, custom))
+            network = cls._from_stored(description, tensors, custom)
         network.n_threads = n_threads
         return network
 
+    @classmethod
+    def _from_stored(cls, description: dict[str, Any], tensors: dict[str, Array], custom: Iterable[Any] = ()) -> Self:
+        network = cls.__new__(cls)
+        network._restore(networks.rebuild(description, tensors, cls._layer_types, custom))
+        return network
+
     def _contents(self) -> networks.Contents:
-        assembly.refuse_new_children(self.program)
+        assembly.refuse_changed_children(self.program)
         state = self._state
         return networks.Contents(
             layers=list(self.layers),

@@ -66,8 +66,8 @@ def open_model(
     2
     """
     with networks.opened(path, kind) as (description, tensors):
-        members = [Network.__new__(Network) for _ in description["networks"]]
-        for index, described in enumerate(description["networks"]):
-            arrays = networks.take_all(tensors, f"networks.{index}.")
-            members[index]._restore(networks.rebuild(described, arrays, Network._layer_types))
+        members = [
+            Network._from_stored(described, networks.take_all(tensors, f"networks.{index}."))
+            for index, described in enumerate(description["networks"])
+        ]
         yield description, tensors, members

@@ -12,7 +12,7 @@ from .._storage.pickles import Versioned
 
 LearningRate: TypeAlias = float | Callable[[int], float]
 
-_CHECKS: dict[str, Callable[[str, Any], Any]] = {
+SETTINGS: dict[str, Callable[[str, Any], Any]] = {
     "learning_rate": lambda name, value: value if callable(value) else check_number(name, value),
     "clip_norm": lambda name, value: None if value is None else check_number(name, value, above=True),
     "epsilon": lambda name, value: check_number(name, value, 1e-30),
@@ -101,7 +101,8 @@ class Optimizer(Versioned):
         Returns
         -------
         dict of str to ndarray
-            Arrays of any shapes. By default, `n_moments` flat vectors of zeros.
+            Arrays of real numbers, of any shapes, which may change. They share no memory. By default, `n_moments`
+            flat vectors of zeros.
         """
         return {name: aligned_zeros(parameters.values.size, parameters.values.dtype) for name in self._moment_names()}
 
@@ -130,4 +131,4 @@ class Optimizer(Versioned):
         return {name: getattr(self, name) for name in ("l1", "l2", "weight_decay", "clip_norm", "convention")}
 
     def __setattr__(self, name: str, value: Any) -> None:
-        super().__setattr__(name, _CHECKS[name](name, value) if name in _CHECKS else value)
+        super().__setattr__(name, SETTINGS[name](name, value) if name in SETTINGS else value)

@@ -44,14 +44,11 @@ class TrainingState:
 
     def resume(self, record: dict[str, Any], arrays: dict[str, Array]) -> None:
         """Take on what was stored, after `start`."""
-        for name, first in self.arrays.items():
-            if np.shape(arrays[name]) != np.shape(first):
-                raise ValueError(f"the optimizer's {name} has shape {np.shape(arrays[name])}, not {np.shape(first)}")
-        for name, stored in arrays.items():
-            if any(self.arrays.get(name) is moment for moment in self.moments):
-                self.arrays[name][:] = stored  # which keeps it aligned
-            else:
-                self.arrays[name] = copy.copy(stored)
+        first, self.arrays = self.arrays, {name: copy.copy(stored) for name, stored in arrays.items()}
+        for name in self.optimizer._moment_names() if self.optimizer and self.moments else ():
+            if np.shape(arrays[name]) != first[name].shape:
+                raise ValueError(f"the optimizer's {name} has shape {np.shape(arrays[name])}, not {first[name].shape}")
+            first[name][:], self.arrays[name] = arrays[name], first[name]  # which keeps it aligned
         self.rng.bit_generator.state = record["rng"]
         self.count[0] = check_integer("count", record["count"], 0)
         self.earlier_steps = check_integer("earlier_steps", record["earlier_steps"], 0)

@@ -30,6 +30,10 @@ def _plain(value: Any) -> Any:
     raise TypeError(f"cannot save the setting {value!r}: only numbers, text, and lists and dicts of them")
 
 
+def as_text(description: dict[str, Any]) -> str:
+    return json.dumps(description, default=_plain)
+
+
 def _replaceable(target: Path) -> os.stat_result | None:
     """The state of the file that is there, if one is. Renaming over it would ask no leave."""
     if not target.exists():
@@ -80,8 +84,8 @@ def replace_file(path: str | os.PathLike[str], content: bytes) -> None:
 def write(path: str | os.PathLike[str], description: dict[str, Any], tensors: dict[str, Array]) -> None:
     from safetensors.numpy import save
 
-    text = json.dumps(description, default=_plain)
-    tensors = {name: np.require(array, requirements="C") for name, array in tensors.items()}
+    text = as_text(description)
+    tensors = {name: np.require(array, array.dtype.newbyteorder("="), "C") for name, array in tensors.items()}
     metadata = {"mlp_fast_format": str(FORMAT_VERSION), "description": text, "sha256": _checksum(text, tensors)}
     replace_file(path, save(tensors, metadata))
 

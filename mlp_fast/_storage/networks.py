@@ -2,6 +2,7 @@
 
 import json
 import os
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -9,17 +10,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._data.arrays import Array
-from .._data.settings import Precision, arguments_of, check_dtype, check_integer
+from .._data.settings import Precision, arguments_of, check_choice, check_dtype, check_integer
 from .._layers.base import Layer
 from .._layers.built_in import is_built_in
 from .._layers.children import descendants, family_tree
+from .._layers.dense import Dense
 from .._layers.dropout import Dropout
 from .._layers.packing import pack
 from .._layers.weighted import Weighted
 from .._losses import LOSSES
 from .._losses.base import Loss
 from .._optimizers import OPTIMIZERS
-from .._optimizers.base import Optimizer
+from .._optimizers.base import SETTINGS, Optimizer
 from .._optimizers.schedules import SCHEDULES, Schedule
 from . import migrations
 
@@ -55,13 +57,20 @@ def _describe(part: Any, paths: Mapping[int, str] = {}) -> dict[str, Any]:
         raise TypeError(
             f"to be saved, {name} must keep its arguments as attributes of the same names: {error}"
         ) from None
-    arguments = {key: _with_layers_described(value, paths) for key, value in arguments.items()}
-    rate = arguments.get("learning_rate")
-    if isinstance(rate, Schedule):
-        arguments["learning_rate"] = _describe(rate)
+    described = {"type": name, "custom": type(part).__module__.partition(".")[0] != "mlp_fast"}
+    if isinstance(part, Optimizer):  # its constructor may hide some behind **options
+        others = {key: value for key, value in vars(part).items() if key in SETTINGS and key not in arguments}
+        described["assigned"] = _describe_settings(others, paths)
+    return described | {"settings": _describe_settings(arguments, paths)}
+
+
+def _describe_settings(given: dict[str, Any], paths: Mapping[int, str]) -> dict[str, Any]:
+    settings = _with_layers_described(given, paths)
+    if isinstance(rate := settings.get("learning_rate"), Schedule):
+        settings["learning_rate"] = _describe(rate)
     elif callable(rate):
-        arguments["learning_rate"] = {"type": getattr(rate, "__name__", type(rate).__name__), "custom": True}
-    return {"type": name, "custom": type(part).__module__.partition(".")[0] != "mlp_fast", "settings": arguments}
+        settings["learning_rate"] = {"type": getattr(rate, "__name__", type(rate).__name__), "custom": True}
+    return settings
 
 
 def _with_layers_described(value: Any, paths: Mapping[int, str]) -> Any:
@@ -94,17 +103,15 @@ def flatten(contents: Contents) -> tuple[dict[str, Any], dict[str, Array]]:
         "loss": _describe(contents.loss),
         "training": contents.training | {"optimizer": optimizer},
     }
-    tensors = {f"optimizer.{name}": np.asarray(array) for name, array in contents.optimizer_state.items()}
+    tensors = {}
+    for name, array in contents.optimizer_state.items():
+        if not isinstance(name, str) or not np.can_cast(np.asarray(array).dtype, np.float64):
+            raise TypeError(f"cannot save the optimizer's state[{name!r}]: only arrays of real numbers, named by text")
+        tensors[f"optimizer.{name}"] = np.asarray(array)
     for index, layer in enumerate(contents.layers):
         own = layer._program_tensors(f"layers.{index}.").values()
         tensors |= {each.name: each.values for each in own if each.role != "constant"}
     return description, tensors
-
-
-def save(path: str | os.PathLike[str], contents: Contents) -> None:
-    from . import archive
-
-    archive.write(path, *flatten(contents))
 
 
 class _Builder:
@@ -126,10 +133,16 @@ class _Builder:
             return kind
         if not issubclass(kind, base or Schedule):
             raise TypeError(f"{name} is out of place")
-        arguments = {key: self.with_layers(value) for key, value in description["settings"].items()}
-        if isinstance(arguments.get("learning_rate"), dict):
-            arguments["learning_rate"] = self.build(arguments["learning_rate"])
-        return kind(**arguments)
+        part = kind(**self.settings(description["settings"]))
+        for key, value in self.settings(description.get("assigned", {})).items() if base is Optimizer else ():
+            setattr(part, check_choice("setting", key, {each: each for each in SETTINGS}), value)
+        return part
+
+    def settings(self, described: dict[str, Any]) -> dict[str, Any]:
+        settings = self.with_layers(described)
+        if isinstance(settings.get("learning_rate"), dict):
+            settings["learning_rate"] = self.build(settings["learning_rate"])
+        return settings
 
     def with_layers(self, value: Any) -> Any:
         if isinstance(value, dict) and CHILD in value:
@@ -151,8 +164,10 @@ class _Builder:
         layer, children = self.build(description, Layer), description["children"]
         self.fill(layer, f"layers.{index}", description, dtype)
         for path, child, _ in family_tree([layer])[1:]:
-            if (path := path.removeprefix("layers.0.")) in children:  # or else it stays as its holder made it
+            if (path := path.removeprefix("layers.0.")) in children:
                 self.fill(child, f"layers.{index}.{path}", children[path], dtype)
+            elif isinstance(child, Dense) and child.seed is None:
+                warnings.warn(f"the file has no weights for layers.{index}.{path}: they are new", stacklevel=6)
         return layer
 
     def fill(self, layer: Layer, path: str, description: dict[str, Any], dtype: np.dtype[Any]) -> None:

@@ -1,6 +1,6 @@
 # Every target sets up what it needs, in .venv.
 PYTHON ?= python3
-PYTHONS ?= python3.11 python3.12 python3.13
+PYTHONS ?= python3.14 python3.15
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet
 KERNELS := CMakeLists.txt pyproject.toml mlp_fast/_version.py $(shell find src -type f)

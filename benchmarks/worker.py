@@ -68,7 +68,7 @@ class Worker:
         self.pipe.send(None)
         return self.pipe.recv()
 
-    def __enter__(self) -> "Worker":
+    def __enter__(self) -> Worker:
         os.kill(self.process.pid, signal.SIGCONT)
         return self
 

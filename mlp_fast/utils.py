@@ -30,6 +30,7 @@ from ._namespaces import publish
 from ._network.assembly import check_activation
 from ._network.ensembles import open_model, save_model
 from ._optimizers import OPTIMIZERS
+from ._storage.archive import checksum
 from ._storage.migrations import upgrade_fingerprint
 from ._storage.pickles import Versioned, pickle_state, unpickle_state
 from ._training.metrics import metrics_for
@@ -64,6 +65,7 @@ __all__ = [
     "check_same_order",
     "check_seed",
     "check_time_budget",
+    "checksum",
     "column_positions",
     "holdout_split",
     "is_sparse",

@@ -45,7 +45,7 @@ def test_every_argument_and_result_is_described(name):
     untyped = [
         key for key, each in arguments.items() if each.kind == each.VAR_KEYWORD or each.annotation in (Any, "Any")
     ]
-    assert untyped == ["x"] * (name == "mlp_fast.utils.Batch")  # it may be one of SciPy's, which has no types
+    assert untyped == []
     if not inspect.isclass(value):
         assert bool(doc["Returns"] or doc["Yields"]) == (signature.return_annotation not in (None, "None"))
 

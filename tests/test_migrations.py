@@ -69,6 +69,13 @@ def test_a_checkpoint_resumes_and_then_knows_its_functions(folder, tmp_path, mon
 
 
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+def test_a_checkpoint_refuses_other_data(folder, tmp_path, monkeypatch):
+    monkeypatch.setattr(stored_models, "X", stored_models.X + 1)
+    with pytest.raises(ValueError, match=r"differs in its data\."):
+        stored_models.searched(shutil.copy(folder / "search.checkpoint", tmp_path))
+
+
+@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
 def test_a_checkpoint_that_names_our_classes_resumes(folder, tmp_path, monkeypatch):
     path = shutil.copy(folder / "narrowed.checkpoint", tmp_path)
     monkeypatch.delattr("mlp_fast.search._runner.run")

@@ -1,5 +1,6 @@
 """A checkpoint knows the user's functions by their code and by the values that they read."""
 
+import sys
 import textwrap
 
 import pytest
@@ -28,6 +29,8 @@ PROGRAMS = {
     "def build(units): return network(units, activation=Own())",
     "object": "@dataclasses.dataclass\nclass Build:\n depth: int\n"
     " def __call__(self, units): return network(*[units] * self.depth)\nbuild = Build(?)",
+    "annotated": "class Own(nn.ReLU):\n scale: float = ?\n def value(self, x: np.ndarray): return x * self.scale\n"
+    "def build(units: int) -> nn.Network:\n def make() -> Own: return Own()\n return network(units, activation=make())",
     "assigning": "given = [?]\ndef build(units):\n net = network(units)\n"
     " net.layers[0].bias[:] = given[0]\n return net",
     "written dict": "given = {'depth': ?}\ndef build(units):\n given['last'] = units\n"
@@ -52,9 +55,26 @@ def test_the_same_functions_resume_and_others_are_refused(tmp_path, program):
         return search.grid_search(X, Y, {"units": [4, 8]}, epochs=1, checkpoint=tmp_path / "trials", **given)
 
     first = run(used := options(program, 1))
-    assert run(used).trials == run(options(program, 1)).trials == first.trials
+    moved = "\n\n" + program
+    assert run(used).trials == run(options(moved, 1)).trials == first.trials
     with pytest.raises(ValueError, match="not a checkpoint of this search"):
         run(options(program, 2))
+
+
+def test_a_checkpoint_outlasts_a_change_of_python(tmp_path, monkeypatch):
+    def run(number, x=X):
+        given = options(PROGRAMS["body"], number)
+        return search.grid_search(x, Y, {"units": [4, 8]}, epochs=1, checkpoint=tmp_path / "trials", **given)
+
+    with monkeypatch.context() as earlier:
+        earlier.setattr(sys.implementation, "cache_tag", "cpython-30")
+        first = run(1)
+    with pytest.raises(ValueError, match=r"differs in its data\."):
+        run(2, X + 1)
+    with pytest.warns(UserWarning, match="another version of Python"):
+        assert run(2).trials == first.trials
+    with pytest.raises(ValueError, match="differs in its functions"):
+        run(1)
 
 
 def test_another_process_describes_a_function_alike():

@@ -27,6 +27,16 @@ def test_their_parameters_come_first_with_their_defaults(name):
     assert found[: len(expected)] == expected
 
 
+def test_importing_the_drop_ins_warns_of_nothing():
+    code = """
+        import warnings
+        with warnings.catch_warnings(record=True) as caught:
+            import mlp_fast.sklearn
+        print([str(each.message) for each in caught])
+    """
+    assert run_python(code).strip() == "[]"
+
+
 def test_scikit_learns_own_tests_pass(tmp_path):
     (tmp_path / "pytest.ini").touch()
     output = run_python(f"""
@@ -41,7 +51,9 @@ def test_scikit_learns_own_tests_pass(tmp_path):
         arguments = "-q -p no:cacheprovider --pyargs sklearn.neural_network.tests.test_mlp"
         pytest.main([*arguments.split(), "-c", {str(tmp_path / "pytest.ini")!r}], [Public()])
     """)
-    assert re.search(r"^53 passed", output, re.MULTILINE), output
+    passed = re.search(r"^(\d+) passed", output, re.MULTILINE)  # failures would be counted first
+    assert passed, output
+    assert int(passed[1]) >= 59
 
 
 @parametrize_with_checks(

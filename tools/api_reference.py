@@ -29,7 +29,7 @@ def public_names(namespace):
     """Its classes and functions."""
     module = importlib.import_module(namespace)
     found = {name: getattr(module, name) for name in module.__all__}
-    return {name: each for name, each in found.items() if getattr(each, "__module__", "").startswith("mlp_fast")}
+    return {name: each for name, each in found.items() if callable(each) and each.__module__.startswith("mlp_fast")}
 
 
 def members(kind):

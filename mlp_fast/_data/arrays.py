@@ -1,11 +1,9 @@
 """The gate that all arrays pass. Errors name the argument and the place."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
-from typing import Any, NoReturn, Protocol, TypeAlias
+from typing import Any, NoReturn, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -24,9 +22,9 @@ class Frame(Protocol):
     def columns(self) -> Any: ...
 
 
-Array: TypeAlias = NDArray[Any]
-Inputs: TypeAlias = ArrayLike | SparseMatrix | Frame
-Rows: TypeAlias = Any  # a 2-D array, or a SciPy CSR matrix, whose library has no types
+type Array = NDArray[Any]
+type Inputs = ArrayLike | SparseMatrix | Frame
+type Rows = Any  # a 2-D array, or a SciPy CSR matrix, whose library has no types
 
 BLOCK_VALUES = 1 << 18
 

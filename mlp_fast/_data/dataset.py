@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -25,9 +25,9 @@ from .arrays import (
 from .sampling import ranks_within, sample_rows
 from .settings import check_choice, check_number
 
-ClassWeight: TypeAlias = Literal["balanced"] | Mapping[int, float] | Sequence[float] | Array
-BatchLike: TypeAlias = tuple[Inputs, ArrayLike] | tuple[Inputs, ArrayLike, ArrayLike | None]
-Batches: TypeAlias = Iterable[BatchLike] | Callable[[], Iterable[BatchLike]]
+type ClassWeight = Literal["balanced"] | Mapping[int, float] | Sequence[float] | Array
+type BatchLike = tuple[Inputs, ArrayLike] | tuple[Inputs, ArrayLike, ArrayLike | None]
+type Batches = Iterable[BatchLike] | Callable[[], Iterable[BatchLike]]
 
 COPY_BYTES = 1 << 28  # larger data in another dtype or order is converted a block at a time
 BLOCK_BYTES = 1 << 23
@@ -57,7 +57,7 @@ class Batch(NamedTuple):
     y: Array
     weights: Array | None
 
-    def take(self, rows: Array) -> "Batch":
+    def take(self, rows: Array) -> Batch:
         """Copy some of the rows.
 
         Parameters
@@ -83,7 +83,7 @@ class Dataset(NamedTuple):
     def size(self) -> int:
         return len(self.y if self.order is None else self.order)
 
-    def part(self, selection: slice | Array) -> "Dataset":
+    def part(self, selection: slice | Array) -> Dataset:
         """Some of the rows in use. Nothing but their numbers is copied."""
         if self.order is not None:
             return self._replace(order=np.ascontiguousarray(self.order[selection]))
@@ -91,13 +91,13 @@ class Dataset(NamedTuple):
             order=np.arange(*selection.indices(self.size)) if isinstance(selection, slice) else selection
         )
 
-    def gather(self, start: int, stop: int) -> "Dataset":
+    def gather(self, start: int, stop: int) -> Dataset:
         """A run of the rows in use, as plain arrays of the network's dtype."""
         rows = slice(start, stop) if self.order is None else self.order[start:stop]
         x = as_contiguous(self.x[rows], self.y.dtype) if isinstance(self.x, np.ndarray) else self.x[rows]
         return Dataset(x, self.y[rows], None if self.weights is None else self.weights[rows])
 
-    def blocks(self, multiple: int) -> Iterator["Dataset"]:
+    def blocks(self, multiple: int) -> Iterator[Dataset]:
         """Itself if x has the network's dtype and row order; otherwise converted runs of whole batches."""
         x = self.x
         if not isinstance(x, np.ndarray) or _is_plain(x, self.y.dtype):
@@ -107,13 +107,13 @@ class Dataset(NamedTuple):
         for start in range(0, self.size, length):
             yield self.gather(start, start + length)
 
-    def by_total_weight(self) -> tuple["Dataset", float]:
+    def by_total_weight(self) -> tuple[Dataset, float]:
         """A gathered batch with its weights scaled to a mean of 1, and one over their earlier sum (or 0)."""
         total = self.size if self.weights is None else float(self.weights.sum(dtype=np.float64))
         inverse = 1 / total if total else 0.0
         return self if self.weights is None else self._replace(weights=self.weights * (self.size * inverse)), inverse
 
-    def weighted(self, factors: Array | None, name: str) -> "Dataset":
+    def weighted(self, factors: Array | None, name: str) -> Dataset:
         """With the weights multiplied by `factors`, and scaled to a mean of 1."""
         weights = self.weights if factors is None else factors if self.weights is None else self.weights * factors
         if weights is None:

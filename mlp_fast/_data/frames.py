@@ -7,7 +7,7 @@ import numpy as np
 
 from .arrays import Inputs, column_positions
 
-Name = str | int
+type Name = str | int
 
 
 def plain_names(columns: Any) -> list[Name] | None:

@@ -4,13 +4,12 @@ import inspect
 import math
 import numbers
 from collections.abc import Mapping
-from typing import Any, Literal, TypeAlias, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-T = TypeVar("T")
-Precision: TypeAlias = Literal["bfloat16"] | None
+type Precision = Literal["bfloat16"] | None
 
 
 def check_integer(name: str, value: object, low: int = 1) -> int:
@@ -122,7 +121,7 @@ def check_time_budget(value: object) -> float:
     return math.inf if value is None else check_number("time_budget", value, above=True)
 
 
-def check_choice(name: str, value: object, options: Mapping[str, T]) -> T:
+def check_choice[T](name: str, value: object, options: Mapping[str, T]) -> T:
     """Look a name up, or raise an error that lists the choices.
 
     Parameters

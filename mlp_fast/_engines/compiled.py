@@ -131,7 +131,7 @@ class CompiledEngine:
         self.eager.show_gradient(None)
         record, before, learns = np.zeros((2, len(rates))), int(state.count[0]), whole.learns()
 
-        def run(program: "NativeProgram", rows: object, moments: tuple[Array, ...]) -> None:
+        def run(program: NativeProgram, rows: object, moments: tuple[Array, ...]) -> None:
             data = (rows, *dataset[1:])
             program.train(data, loss, batch, learns, optimizer, moments, rates, state.step, state.count, record, norms)
 
@@ -142,7 +142,7 @@ class CompiledEngine:
                 run(whole.sparse_program(parameters), whole.sparse_rows(dataset.x), tuple(moments))
         return record[:, : state.count[0] - before]
 
-    def permutation(self, rng: "np.random.Generator", rows: int) -> Array:
+    def permutation(self, rng: np.random.Generator, rows: int) -> Array:
         if rows >> 32:
             return self.eager.permutation(rng, rows)
         order = np.arange(rows)

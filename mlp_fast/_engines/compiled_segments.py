@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from .extension import BoundLoss, NativeProgram, SparseRows
 
 
-def bind(ops: Sequence[Op], flat: FlatVectors) -> tuple["NativeProgram", Array]:
+def bind(ops: Sequence[Op], flat: FlatVectors) -> tuple[NativeProgram, Array]:
     """The native program, and its part of the flat gradient."""
     spans = [
         (each.offset, each.offset + each.values.size)
@@ -61,7 +61,7 @@ class CompiledSegment:
         return y, lambda dy: self.backpropagate(Dataset(x, as_gradient(dy, shape, self.dtype)), None, step)
 
     def fused_loss(
-        self, loss: "BoundLoss", x: Rows, batch: Dataset, step: int | None, wants_dx: bool
+        self, loss: BoundLoss, x: Rows, batch: Dataset, step: int | None, wants_dx: bool
     ) -> tuple[float, Array | None]:
         x = self._checked(x)
         dx = np.empty(x.shape, self.dtype) if wants_dx else None
@@ -70,7 +70,7 @@ class CompiledSegment:
     def backpropagate(
         self,
         batch: Dataset,
-        loss: "BoundLoss | None",
+        loss: BoundLoss | None,
         step: int | None,
         gradient: Array | None = None,
         dx: Array | None = None,
@@ -92,7 +92,7 @@ class CompiledSegment:
 
     # Sparse rows want the first weight as (inputs, outputs).
 
-    def program_for(self, x: Rows, visited: int | None = None) -> tuple["NativeProgram", Any]:
+    def program_for(self, x: Rows, visited: int | None = None) -> tuple[NativeProgram, Any]:
         """For a forward pass over all rows of x, or over so many; and x as that program reads it."""
         if isinstance(x, np.ndarray):
             return self.program, x
@@ -101,7 +101,7 @@ class CompiledSegment:
             x
         )
 
-    def sparse_program(self, transposed: Array | None) -> "NativeProgram":
+    def sparse_program(self, transposed: Array | None) -> NativeProgram:
         input_major = transposed is not None
         if input_major not in self._sparse_programs:
             first = self.ops[0]._replace(type=OpType("sparse_dense"), settings={"input_major": input_major})
@@ -110,7 +110,7 @@ class CompiledSegment:
         program.threads, program.bfloat16, program.log = self.program.threads, self.program.bfloat16, self.program.log
         return program if transposed is None else program.with_parameters(transposed)
 
-    def sparse_rows(self, x: Rows) -> "SparseRows":
+    def sparse_rows(self, x: Rows) -> SparseRows:
         columns, starts = np.ascontiguousarray(x.indices, np.int32), np.ascontiguousarray(x.indptr, np.int64)
         return self.kernels.SparseRows(np.require(x.data, requirements=["C", "A"]), columns, starts, x.shape[1])
 

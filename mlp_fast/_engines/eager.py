@@ -4,7 +4,7 @@ import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeAlias, final
+from typing import Any, final
 
 import numpy as np
 
@@ -19,8 +19,8 @@ from .protocol import NO_SHORTCUTS, Method
 from .segments import LayerSegment, Segment
 
 # The last segment and the loss as one call: from (x, batch, step, wants_dx) to the mean loss and dx.
-FusedLoss: TypeAlias = Callable[[Rows, Dataset, int | None, bool], tuple[float, Array | None]]
-Update: TypeAlias = Callable[[TrainingState, Parameters, float, float], float]
+type FusedLoss = Callable[[Rows, Dataset, int | None, bool], tuple[float, Array | None]]
+type Update = Callable[[TrainingState, Parameters, float, float], float]
 
 
 @final
@@ -171,7 +171,7 @@ class EagerEngine:
                 dy = pullback(dy)
         return dy
 
-    def permutation(self, rng: "np.random.Generator", rows: int) -> Array:
+    def permutation(self, rng: np.random.Generator, rows: int) -> Array:
         return rng.permutation(rows)
 
     def is_finite(self, values: Array) -> bool:

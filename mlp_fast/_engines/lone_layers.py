@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TypeAlias
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from .._program.ops import Buffer, Builder
 from . import native
 from .compiled_segments import bind
 
-Result: TypeAlias = tuple[Array, Pullback | None] | None
+type Result = tuple[Array, Pullback | None] | None
 
 
 def _as_program(layer: BuiltIn, x: Rows, training: bool, step: int | None = None) -> Result:

@@ -55,7 +55,7 @@ def _budget() -> tuple[int, int]:
     return cpus.budget(forked=os.getpid() != _pid), cpus.cores()
 
 
-def kernels(dtype: DTypeLike) -> "Kernels":
+def kernels(dtype: DTypeLike) -> Kernels:
     """The module for this dtype and the chosen instruction set."""
     module: Any = _modules.get((isa(), dtype))
     if module is None:

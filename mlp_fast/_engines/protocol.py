@@ -1,7 +1,7 @@
 """What a network asks of an engine."""
 
 from collections.abc import Callable
-from typing import Literal, Protocol, TypeAlias
+from typing import Literal, Protocol
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from .._optimizers.state import TrainingState
 from .._program.ops import Op, Program
 from .._program.plans import Plan
 
-Method: TypeAlias = Literal["forward", "finite_forward", "predict", "predict_proba"]
+type Method = Literal["forward", "finite_forward", "predict", "predict_proba"]
 NO_SHORTCUTS: dict[str, Callable[[object], Array | None]] = dict.fromkeys(
     ("forward", "predict", "predict_proba"), lambda x: None
 )
@@ -52,7 +52,7 @@ class Engine(Protocol):
         Each layer's gradient norms are added to `norms`.
         """
 
-    def permutation(self, rng: "np.random.Generator", rows: int) -> Array:
+    def permutation(self, rng: np.random.Generator, rows: int) -> Array:
         """That of ``rng.permutation``."""
 
     def is_finite(self, values: Array) -> bool:

@@ -1,7 +1,5 @@
 """Activations: functions applied to each value alone."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

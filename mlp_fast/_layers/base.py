@@ -1,7 +1,5 @@
 """What every layer has."""
 
-from __future__ import annotations
-
 from functools import cached_property
 from typing import Any, ClassVar
 

@@ -1,10 +1,8 @@
 """What the built-in layers share: the checks around their arithmetic, and their one op."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -13,7 +11,7 @@ from .._data.arrays import Array, Inputs, Rows, as_contiguous, as_csr, as_numeri
 from .._program.ops import Buffer, Builder, OpType
 from .base import Layer
 
-Pullback: TypeAlias = Callable[[Array], Any]  # from the gradient at the output to that at the input
+type Pullback = Callable[[Array], Any]  # from the gradient at the output to that at the input
 
 STALE = -1  # `backward` has answered the last of several calls of `forward`
 LAYERS: dict[str, type[BuiltIn]] = {}  # the NumPy definitions

@@ -1,7 +1,5 @@
 """The fully connected layer."""
 
-from __future__ import annotations
-
 from inspect import getfullargspec
 from typing import Any, ClassVar, Self
 

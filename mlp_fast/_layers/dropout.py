@@ -1,7 +1,5 @@
 """Dropout with masks that are a function of a counter, and so the same in every engine."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,13 +1,12 @@
 """Initial weights. Each function draws a float64 matrix of shape (outputs, inputs)."""
 
 from collections.abc import Callable
-from typing import TypeAlias
 
 import numpy as np
 
 from .._data.arrays import Array
 
-Initializer: TypeAlias = Callable[["np.random.Generator", tuple[int, int]], Array]
+type Initializer = Callable[[np.random.Generator, tuple[int, int]], Array]
 
 _VARIANCES: dict[str, Callable[[int, int], float]] = {
     "he": lambda outputs, inputs: 2 / inputs,
@@ -24,7 +23,7 @@ def _normal(variance: Callable[[int, int], float]) -> Initializer:
     return lambda rng, shape: rng.normal(0, np.sqrt(variance(*shape)), shape)
 
 
-def _orthogonal(rng: "np.random.Generator", shape: tuple[int, int]) -> Array:
+def _orthogonal(rng: np.random.Generator, shape: tuple[int, int]) -> Array:
     q, r = np.linalg.qr(rng.normal(size=(max(shape), min(shape))))
     q *= np.sign(np.diag(r))
     return q if shape[0] >= shape[1] else q.T

@@ -27,7 +27,7 @@ def aligned_zeros(size: int, dtype: DTypeLike) -> Array:
     return spare[start : start + size]
 
 
-def pack(layers: Sequence["Layer"], dtype: DTypeLike) -> FlatVectors:
+def pack(layers: Sequence[Layer], dtype: DTypeLike) -> FlatVectors:
     """Move the layers' arrays into one flat vector, and leave the layers with views of it."""
     offsets = [0]
     for layer in layers:

@@ -1,7 +1,5 @@
 """The piecewise-linear embedding of numeric features."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, Self
 

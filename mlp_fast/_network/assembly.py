@@ -122,7 +122,7 @@ def _suited(layers: Sequence[Layer], index: int) -> Initializer:
     return INITIALIZERS["glorot"]
 
 
-def _initialise(layers: Sequence[Layer], held: Sequence[Layer], seed: int, rng: "np.random.Generator") -> None:
+def _initialise(layers: Sequence[Layer], held: Sequence[Layer], seed: int, rng: np.random.Generator) -> None:
     for index, layer in enumerate([*layers, *held]):
         if isinstance(layer, Dense) and "parameters" not in vars(layer):
             layer._draw(rng, _suited(layers, index))
@@ -130,7 +130,7 @@ def _initialise(layers: Sequence[Layer], held: Sequence[Layer], seed: int, rng: 
             vars(layer)["seed"] = int(np.random.SeedSequence([seed, 2, index]).generate_state(1)[0])
 
 
-def lower(layers: Sequence[Layer], loss: Loss, seed: int, rng: "np.random.Generator", dtype: DTypeLike) -> Program:
+def lower(layers: Sequence[Layer], loss: Loss, seed: int, rng: np.random.Generator, dtype: DTypeLike) -> Program:
     widths, tree = measure(layers, dtype), family_tree(layers)
     loss.target_width(widths[-1])
     _initialise(layers, [child for _, _, children in tree for child in children.values()], seed, rng)

@@ -1,14 +1,12 @@
 """The Network that both front doors share."""
 
-from __future__ import annotations
-
 import copy
 import json
 import os
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from typing import Any, ClassVar, Literal, Self, TypeAlias, cast
+from typing import Any, ClassVar, Literal, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -65,8 +63,8 @@ from .summary import summary
 
 SMALL_INPUT = 4096  # values that are converted at once
 
-Callback: TypeAlias = Callable[["Network", History], object]
-Metric: TypeAlias = Literal["accuracy", "r2"] | Callable[["Network", Array, Array], float]
+type Callback = Callable[[Network, History], object]
+type Metric = Literal["accuracy", "r2"] | Callable[[Network, Array, Array], float]
 
 
 class Network:

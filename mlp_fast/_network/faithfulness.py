@@ -6,7 +6,7 @@ import numpy as np
 
 from .._data.arrays import Array
 
-Forward = Callable[[Array], Array]
+type Forward = Callable[[Array], Array]
 
 ADVICE = (
     "Each class of your own must be rebuilt by its named arguments, kept as attributes, with all else that it has "

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar, Literal, TypeAlias
+from typing import Any, ClassVar, Literal
 
 from .._data.arrays import Array
 from .._data.settings import check_choice, check_fraction, check_number
@@ -10,7 +10,7 @@ from .._layers.packing import aligned_zeros
 from .._program.tensors import Parameters
 from .._storage.pickles import Versioned
 
-LearningRate: TypeAlias = float | Callable[[int], float]
+type LearningRate = float | Callable[[int], float]
 
 SETTINGS: dict[str, Callable[[str, Any], Any]] = {
     "learning_rate": lambda name, value: value if callable(value) else check_number(name, value),

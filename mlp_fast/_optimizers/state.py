@@ -15,7 +15,7 @@ from .schedules import Schedule
 
 @dataclass
 class TrainingState:
-    rng: "np.random.Generator"  # shuffles
+    rng: np.random.Generator  # shuffles
     optimizer: Optimizer | None = None
     arrays: dict[str, Array] = field(default_factory=dict)  # the optimizer's own, as it has laid them out
     moments: tuple[Array, ...] = ()  # the flat vectors among them

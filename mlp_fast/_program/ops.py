@@ -1,5 +1,7 @@
 """Ops, the buffers between them, and the program that they make."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -55,7 +57,7 @@ class OpType(NamedTuple):
     """
 
     name: str
-    onnx: Callable[[Graph, "Op", str], str] | None = None
+    onnx: Callable[[Graph, Op, str], str] | None = None
     settings: tuple[str, ...] = ()
     pytorch: str | None = None
     pytorch_arguments: tuple[tuple[str, str], ...] = ()
@@ -119,7 +121,7 @@ class Op(NamedTuple):
     target: Buffer
     settings: dict[str, float]
     tensors: dict[str, Tensor]
-    layer: "Layer"
+    layer: Layer
     position: int
 
     def array(self, name: str) -> Array:
@@ -157,7 +159,7 @@ class Builder:
         self.position = 0
 
     def add(
-        self, kind: OpType, layer: "Layer", sources: tuple[Buffer, ...], width: int, settings: dict[str, float]
+        self, kind: OpType, layer: Layer, sources: tuple[Buffer, ...], width: int, settings: dict[str, float]
     ) -> Buffer:
         target, tensors = Buffer(len(self.ops) + 1, width), layer._program_tensors(f"layers.{self.position}.")
         self.ops.append(Op(kind, sources, target, settings, tensors, layer, self.position))
@@ -194,10 +196,10 @@ class Program:
     """
 
     ops: tuple[Op, ...]
-    layers: dict[str, "Layer"]
+    layers: dict[str, Layer]
     parameters: Parameters
     memory: Array
-    loss: "Loss"
+    loss: Loss
     heads: dict[str, str]
 
     @cached_property

@@ -1,16 +1,18 @@
 """A network's arrays, each with its name, its role and its place in the flat vector."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal, NamedTuple, Self, TypeAlias
+from typing import TYPE_CHECKING, Literal, NamedTuple, Self
 
 from .._data.arrays import Array
 
 if TYPE_CHECKING:
     from .._layers.base import Layer
 
-Role: TypeAlias = Literal["weight", "bias", "gain", "parameter", "buffer", "constant"]
-Span: TypeAlias = tuple[int, int, bool]  # start, stop, and whether penalties apply
+type Role = Literal["weight", "bias", "gain", "parameter", "buffer", "constant"]
+type Span = tuple[int, int, bool]  # start, stop, and whether penalties apply
 
 
 class Tensor(NamedTuple):
@@ -43,7 +45,7 @@ class Tensor(NamedTuple):
     name: str
     role: Role
     values: Array
-    layer: "Layer"
+    layer: Layer
     offset: int | None = None
     gradient: Array | None = None
 
@@ -82,7 +84,7 @@ class Parameters(tuple[Tensor, ...]):
         self.values, self.gradient = values, gradient
         return self
 
-    def _learning(self) -> "Parameters":
+    def _learning(self) -> Parameters:
         if not any(tensor.layer.frozen for tensor in self):
             return self
         return Parameters((tensor for tensor in self if not tensor.layer.frozen), self.values, self.gradient)

@@ -16,11 +16,32 @@ from .._data.arrays import Array
 from .migrations import FORMAT_VERSION
 
 
-def _checksum(description: str, tensors: dict[str, Array]) -> str:
+def checksum(description: str, tensors: dict[str, Array]) -> str:
+    """Digest text and arrays, alike under every version of Python and NumPy.
+
+    Parameters
+    ----------
+    description : str
+        Any text.
+    tensors : dict of str to ndarray
+        Their names, dtypes, shapes and values count, and their layout does not.
+
+    Returns
+    -------
+    str
+        SHA-256, in hexadecimal.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mlp_fast import utils
+    >>> utils.checksum("", {"x": np.eye(2)}) == utils.checksum("", {"x": np.eye(2).T})
+    True
+    """
     digest = hashlib.sha256(description.encode())
     for name, tensor in sorted(tensors.items()):
         digest.update(f"{name} {tensor.dtype.str} {tensor.shape}".encode())
-        digest.update(np.ascontiguousarray(tensor).data)
+        digest.update(np.ascontiguousarray(tensor).view(np.uint8).data)
     return digest.hexdigest()
 
 
@@ -86,7 +107,7 @@ def write(path: str | os.PathLike[str], description: dict[str, Any], tensors: di
 
     text = as_text(description)
     tensors = {name: np.require(array, array.dtype.newbyteorder("="), "C") for name, array in tensors.items()}
-    metadata = {"mlp_fast_format": str(FORMAT_VERSION), "description": text, "sha256": _checksum(text, tensors)}
+    metadata = {"mlp_fast_format": str(FORMAT_VERSION), "description": text, "sha256": checksum(text, tensors)}
     replace_file(path, save(tensors, metadata))
 
 
@@ -111,6 +132,6 @@ def read(path: str | os.PathLike[str]) -> tuple[int, str, dict[str, Array]]:
     except (SafetensorError, TypeError) as error:
         raise ValueError(f"{name} is not an mlp_fast model, or is damaged: {error}") from None
     description = metadata.get("description", "")
-    if metadata.get("sha256") != _checksum(description, tensors):
+    if metadata.get("sha256") != checksum(description, tensors):
         raise ValueError(f"{name} is damaged: its checksum does not match")
     return int(version), description, tensors

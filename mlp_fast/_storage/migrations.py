@@ -1,10 +1,11 @@
 """What earlier versions stored, brought up to today's format. Nothing else knows an old format."""
 
 import importlib
+import pickle
 import re
 import sys
 import types
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 3
 
-Stored = tuple[dict[str, Any], dict[str, Array]]  # a description and its tensors
+type Stored = tuple[dict[str, Any], dict[str, Array]]  # a description and its tensors
 
 WITHOUT_CHILDREN = "without children"
 
@@ -38,7 +39,7 @@ def upgrade_file(version: int, description: dict[str, Any], tensors: dict[str, A
 
 
 def upgrade_optimizer_state(
-    training: dict[str, Any], arrays: dict[str, Array], parameters: "Parameters", layers: Sequence[object]
+    training: dict[str, Any], arrays: dict[str, Array], parameters: Parameters, layers: Sequence[object]
 ) -> dict[str, Array]:
     """Up to format 2, the layers that a layer held were not trained, and so had no part in the moments."""
     if not training.get(WITHOUT_CHILDREN):
@@ -203,36 +204,58 @@ def _encoder_state(state: Any) -> Stored:
 # Search checkpoints.
 
 
-def _with_earlier_class_names(text: str) -> str:
+def _with_todays_class_names(text: str) -> str:
     for module, (namespace, names) in _MOVED.items():
         for name in names.split():
-            text = text.replace(f"<class 'mlp_fast{namespace}.{name}'>", f"<class 'mlp_fast.{module}.{name}'>")
+            text = text.replace(f"<class 'mlp_fast.{module}.{name}'>", f"<class 'mlp_fast{namespace}.{name}'>")
     return text
 
 
-def upgrade_fingerprint(
-    found: dict[str, str], fingerprint: Callable[[Callable[[str], str]], dict[str, str]]
-) -> dict[str, str]:
-    # Format 1 knew functions by name alone, so those of the search that resumes it are taken on trust.
+def _joblib_hash(arrays: Sequence[object], protocol: int) -> str:
+    """`joblib.hash` pickles a dtype in Python's default protocol, which was 4 until Python 3.14."""
+    from joblib.hashing import NumpyHasher
+
+    class Hasher(NumpyHasher):  # type: ignore[misc]
+        def save(self, value: object) -> None:
+            if isinstance(value, np.dtype):
+                self._hash.update(b"_HASHED_DTYPE" + pickle.dumps(value, protocol))
+            else:
+                super().save(value)
+
+    return Hasher("sha1", coerce_mmap=True).hash(arrays)
+
+
+def upgrade_fingerprint(found: dict[str, str], today: dict[str, str], arrays: Sequence[object]) -> dict[str, str]:
     """Bring a search checkpoint's fingerprint up to today's format.
 
     Parameters
     ----------
     found : dict of str to str
         The stored one.
-    fingerprint : callable
-        Makes that of the present search, given a function that respells its text.
+    today : dict of str to str
+        That of the present search.
+    arrays : list
+        The present search's data.
 
     Returns
     -------
     dict of str to str
-        Today's entries for those that agree, and the stored ones for the rest.
+        The stored one, as it would be written now. Its `"python"` is empty if that was not recorded.
 
     Examples
     --------
     >>> from mlp_fast import utils
-    >>> utils.upgrade_fingerprint({"data": "a"}, lambda respell: {"data": "b"})
-    {'data': 'a'}
+    >>> old = {"settings": "[]", "space": "[]", "data": "other"}
+    >>> utils.upgrade_fingerprint(old, {"data": "a", "functions": "b"}, [])["data"]
+    'other'
     """
-    earlier, today = fingerprint(_with_earlier_class_names), fingerprint(str)
-    return {name: today[name] if found.get(name, was) == was else found[name] for name, was in earlier.items()}
+    if "python" in found:
+        return found
+    same_data = any(_joblib_hash(arrays, protocol) == found["data"] for protocol in (4, 5))
+    return {
+        "settings": _with_todays_class_names(found["settings"]),
+        "space": _with_todays_class_names(found["space"]),
+        "data": today["data"] if same_data else found["data"],
+        "functions": found.get("functions", today["functions"]),  # format 1 knew them by name alone
+        "python": "",
+    }

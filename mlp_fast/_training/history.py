@@ -1,5 +1,7 @@
 """The record of one fit."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -76,7 +78,7 @@ class History(Versioned, Sequence[dict[str, float]]):
         )
         return f"History({', '.join(parts)})"
 
-    def plot(self) -> "matplotlib.figure.Figure":
+    def plot(self) -> matplotlib.figure.Figure:
         """Draw a panel for each thing recorded. This needs the `plot` extra.
 
         Returns

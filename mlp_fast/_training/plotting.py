@@ -1,5 +1,7 @@
 """What the plots share."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -7,7 +9,7 @@ if TYPE_CHECKING:
     import matplotlib.figure
 
 
-def new_figure(width: float, height: float) -> "matplotlib.figure.Figure":
+def new_figure(width: float, height: float) -> matplotlib.figure.Figure:
     """Make a figure that a notebook shows once. This needs the `plot` extra.
 
     Parameters

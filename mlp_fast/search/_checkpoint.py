@@ -1,20 +1,19 @@
 """Finished trials and the best network in one SQLite file, which a kill at any moment leaves whole."""
 
-import hashlib
 import json
 import math
 import os
 import sqlite3
+import sys
 import tempfile
-from collections.abc import Callable
+import warnings
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
-import joblib
 import numpy as np
 
 from .. import Network
-from ..utils import upgrade_fingerprint
+from ..utils import checksum, is_sparse, upgrade_fingerprint
 from ._functions import describe, is_callable_object, name_or_repr
 from ._space import Range, Space
 from ._trial import Outcome, Task, Trial
@@ -41,23 +40,23 @@ def _described(value: Any) -> Any:
     return name_or_repr(value)
 
 
-Fingerprint: TypeAlias = Callable[[Callable[[str], str]], dict[str, str]]
-
-
-def fingerprint(task: Task, space: Space, strategy: dict[str, Any]) -> Fingerprint:
-    """What tells one search from another, given a way to respell its text as an earlier format did."""
-    recipe = task.recipe
+def _arrays(task: Task) -> list[Any]:
     given: list[Any] = [*task.training, *task.validation]
-    arrays = [(each.data, each.indices, each.indptr, each.shape) if hasattr(each, "indptr") else each for each in given]
+    return [(each.data, each.indices, each.indptr, each.shape) if is_sparse(each) else each for each in given]
+
+
+def _fingerprint(task: Task, space: Space, strategy: dict[str, Any]) -> dict[str, str]:
+    """What tells one search from another."""
+    recipe = task.recipe
     choices = [strategy, recipe.build, recipe.loss, np.dtype(recipe.dtype), recipe.seed, task.score, task.class_weight]
     listed = [each for values in space.values() if isinstance(values, list) for each in values if callable(each)]
     functions = [recipe.build, recipe.loss, None if is_callable_object(task.score) else task.score, listed]
-    data, code = joblib.hash(arrays, "sha1", coerce_mmap=True), json.dumps(describe(functions))
-    return lambda respell: {
-        "settings": respell(json.dumps(_described(choices))),
-        "space": respell(json.dumps(_described(space))),
-        "data": data,
-        "functions": hashlib.sha256(respell(code).encode()).hexdigest(),
+    return {
+        "settings": json.dumps(_described(choices)),
+        "space": json.dumps(_described(space)),
+        "data": checksum(json.dumps(describe(_arrays(task))), {}),
+        "functions": checksum(json.dumps(describe(functions)), {}),
+        "python": sys.implementation.cache_tag,
     }
 
 
@@ -66,19 +65,19 @@ def mismatch(path: object, reason: object) -> ValueError:
 
 
 class Checkpoint:
-    def __init__(self, path: str | os.PathLike[str], search: Fingerprint) -> None:
+    def __init__(self, path: str | os.PathLike[str], task: Task, space: Space, strategy: dict[str, Any]) -> None:
+        expected = _fingerprint(task, space, strategy)
         try:
             self.file = sqlite3.connect(Path(path).absolute())
         except sqlite3.Error as error:
             raise OSError(f"cannot open the checkpoint {path}: {error}") from None
         try:
-            self._claim(Path(path), search)
+            self._claim(Path(path), expected, _arrays(task))
         except (sqlite3.Error, ValueError) as error:
             self.file.close()
             raise mismatch(path, error) from None
 
-    def _claim(self, path: Path, search: Fingerprint) -> None:
-        expected = search(str)
+    def _claim(self, path: Path, expected: dict[str, str], arrays: list[Any]) -> None:
         used = self.file.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]  # undoes a torn write
         if path.stat().st_size == 0:
             self.file.executescript(_SCHEMA)
@@ -87,11 +86,19 @@ class Checkpoint:
         with self.file:
             self.file.execute("INSERT OR IGNORE INTO search VALUES (0, ?, NULL)", [json.dumps(expected)])
         found = json.loads(self.file.execute("SELECT fingerprint FROM search").fetchone()[0])
-        found = upgrade_fingerprint(found, search)
-        if differing := [name for name in expected if found.get(name) != expected[name]]:
+        found = upgrade_fingerprint(found, expected, arrays)
+        same_python = found["python"] == expected["python"]
+        compared = ["settings", "space", "data", "functions"] if same_python else ["settings", "space", "data"]
+        if differing := [name for name in compared if found[name] != expected[name]]:
             raise ValueError(f"it differs in its {' and '.join(differing)}")
+        if found["functions"] != expected["functions"]:
+            warnings.warn(
+                f"{path} may come from another version of Python, whose bytecode cannot be compared, so its trials "
+                "are taken to have used these functions. If you have changed them, choose another path.",
+                stacklevel=1,
+            )
         with self.file:
-            self.file.execute("UPDATE search SET fingerprint = ?1 WHERE fingerprint != ?1", [json.dumps(found)])
+            self.file.execute("UPDATE search SET fingerprint = ?1 WHERE fingerprint != ?1", [json.dumps(expected)])
 
     def outcomes(self) -> dict[tuple[str, int], Outcome]:
         return {

@@ -10,13 +10,15 @@ from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from typing import Any
 
-import joblib
 import numpy as np
+
+from ..utils import checksum
 
 _LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib"))
 _CHANGES = {"append", "extend", "add", "update", "insert", "pop", "clear", "setdefault", "put"}
+_STORES = ("STORE_SUBSCR", "STORE_ATTR")
 _WRITES = ("STORE_SUBSCR", "COPY")  # what follows the key in `log[key] =` and in `log[key] +=`
-_READS, _METHODS = ("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_NAME"), ("LOAD_ATTR", "LOAD_METHOD")
+_READS = ("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_NAME")
 
 
 def name_or_repr(value: Any) -> str:
@@ -63,7 +65,7 @@ def _captured(function: types.FunctionType) -> dict[str, Any]:
         for each in steps:
             if each.opname in ("STORE_GLOBAL", "STORE_DEREF"):
                 changed.add(each.argval)
-            elif each.opname in ("STORE_SUBSCR", "STORE_ATTR") or (each.opname in _METHODS and each.argval in _CHANGES):
+            elif each.opname in _STORES or (each.opname == "LOAD_ATTR" and each.argval in _CHANGES):
                 changed.add(reads.get(_start(each)))  # `log[key]` starts where `log` does
     captured = {}
     for name in sorted(read):
@@ -91,14 +93,16 @@ def describe(value: Any, seen: frozenset[int] = frozenset()) -> Any:
     elif isinstance(value, types.FunctionType) and _is_the_users(value.__module__):
         parts = value.__code__, value.__defaults__, value.__kwdefaults__, _captured(value)
     elif isinstance(value, type) and _is_the_users(value.__module__):
-        parts = [value.__bases__, *(each for each in vars(value).items() if callable(each[1]) or each[0][0] != "_")]
+        # The function behind a class's annotations reads its whole namespace, line number included.
+        members = [each for each in vars(value).items() if not each[0].startswith("__annotate")]
+        parts = [value.__bases__, *(each for each in members if callable(each[1]) or each[0][0] != "_")]
     elif isinstance(value, list | tuple | Mapping):
         parts = value.items() if isinstance(value, Mapping) else value
     elif isinstance(value, set | frozenset):
         parts = sorted(value, key=repr)
     elif hasattr(type(value), "__array__"):
         array = np.asarray(value)
-        return joblib.hash(array) if array.dtype.kind != "O" else joblib.hash(repr(array.tolist()))
+        return checksum(repr(array.tolist()), {}) if array.dtype.hasobject else checksum("", {"": array})
     elif isinstance(value, types.SimpleNamespace | Namespace) or _is_the_users(type(value).__module__):
         parts = type(value), getattr(value, "__dict__", None) or name_or_repr(value)
     elif hasattr(value, "__wrapped__"):

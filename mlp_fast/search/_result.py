@@ -1,5 +1,7 @@
 """What a search found."""
 
+from __future__ import annotations
+
 import math
 import numbers
 from collections.abc import Sequence
@@ -90,7 +92,7 @@ class SearchResult(Versioned):
             lines.append(line + (f", at the {self.at_edge[key]} edge of its range" if key in self.at_edge else ""))
         return "\n".join(lines)
 
-    def plot(self) -> "matplotlib.figure.Figure":
+    def plot(self) -> matplotlib.figure.Figure:
         """Draw the score against each hyperparameter, by stage. This needs the `plot` extra.
 
         Returns

@@ -15,7 +15,7 @@ import joblib
 from .. import Network
 from ..utils import ProgressBar, check_time_budget, worker_count
 from . import _space
-from ._checkpoint import Checkpoint, fingerprint, mismatch
+from ._checkpoint import Checkpoint, mismatch
 from ._functions import is_callable_object
 from ._result import SearchError, SearchResult
 from ._space import Point, Space
@@ -67,7 +67,7 @@ class Runner:
     def open(self, total: int) -> Self:
         with ExitStack() as stack:
             if self.options.checkpoint is not None:
-                self.checkpoint = Checkpoint(self.options.checkpoint, fingerprint(self.task, self.space, self.strategy))
+                self.checkpoint = Checkpoint(self.options.checkpoint, self.task, self.space, self.strategy)
                 stack.enter_context(closing(self.checkpoint.file))
                 self.outcomes = self.checkpoint.outcomes()
             self.best_key = max((self._rank(*item) for item in self.outcomes.items() if not item[1].error), default=())

@@ -5,7 +5,7 @@ import math
 import numbers
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,7 +15,7 @@ from ..utils import Array, Versioned
 MAX_TRIALS = 1_000_000
 EDGE = 0.05  # the share of a range that counts as its edge
 
-Point: TypeAlias = dict[str, Any]
+type Point = dict[str, Any]
 
 
 class _Frozen(Protocol):
@@ -26,7 +26,7 @@ class _RandomVariable(Protocol):
     def icdf(self, p: Any, /) -> Any: ...
 
 
-Distribution: TypeAlias = _Frozen | _RandomVariable  # of scipy.stats, in its two styles
+type Distribution = _Frozen | _RandomVariable  # of scipy.stats, in its two styles
 
 
 @dataclass(frozen=True)
@@ -95,8 +95,8 @@ class Range(Versioned):
         return "{:.3g} to {:.3g}".format(*self.support())
 
 
-Dimension: TypeAlias = Range | list[Any]
-Space: TypeAlias = dict[str, Dimension]
+type Dimension = Range | list[Any]
+type Space = dict[str, Dimension]
 
 
 def _dimension(key: str, values: Any) -> Dimension:
@@ -129,7 +129,7 @@ def _at(dimension: Dimension, shares: Array) -> list[Any]:
     return [dimension[index] for index in (shares * len(dimension)).astype(int).clip(max=len(dimension) - 1)]
 
 
-def draw(space: Space, count: int, rng: "np.random.Generator") -> tuple[list[Point], dict[str, Array]]:
+def draw(space: Space, count: int, rng: np.random.Generator) -> tuple[list[Point], dict[str, Array]]:
     """Random points that cover each key evenly (a Latin hypercube), and where in each key's range they lie."""
     _limit(count)
     shares = {key: (rng.permutation(count) + rng.random(count)) / count for key in sorted(space)}

@@ -1,10 +1,8 @@
 """The three ways to choose trials."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -18,8 +16,8 @@ from ._runner import Runner
 from ._space import Distribution
 from ._task import Options
 
-GivenSpace: TypeAlias = Mapping[str, Sequence[object] | Array | Distribution]
-Score: TypeAlias = Literal["accuracy", "r2", "loss"] | Callable[[Network, Array, Array], float]
+type GivenSpace = Mapping[str, Sequence[object] | Array | Distribution]
+type Score = Literal["accuracy", "r2", "loss"] | Callable[[Network, Array, Array], float]
 
 
 def _runner(arguments: dict[str, Any], *counts: str) -> Runner:

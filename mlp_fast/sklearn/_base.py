@@ -1,7 +1,5 @@
 """What the two estimators share: reading the data, starting or continuing a model, and choosing the solver."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -156,7 +154,7 @@ class MLP(WithNetwork):
             yield
         except DivergenceError:
             raise
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             self.__dict__.clear()
             self.__dict__.update(before)
             raise

@@ -1,7 +1,5 @@
 """MLPClassifier: labels in, and labels out."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, Self
 

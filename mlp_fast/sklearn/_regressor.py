@@ -1,7 +1,5 @@
 """MLPRegressor: values in, and values out."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 

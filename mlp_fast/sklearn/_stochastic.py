@@ -27,7 +27,7 @@ class Randomness:
         self.given = random_state
 
     @cached_property
-    def state(self) -> "np.random.RandomState":
+    def state(self) -> np.random.RandomState:
         return check_random_state(self.given)
 
 

@@ -56,7 +56,7 @@ class WithNetwork(BaseEstimator):  # type: ignore[misc]
             held = (*self.coefs_, *self.intercepts_)
         except AttributeError:
             raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first.") from None
-        if len(held) != len(self._linked) or not all(map(operator.is_, held, self._linked)):
+        if len(held) != len(self._linked) or not all(map(operator.is_, held, self._linked, strict=True)):
             self._take_assigned_weights()
         assert self._network is not None
         return self._network

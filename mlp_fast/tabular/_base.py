@@ -1,7 +1,5 @@
 """What the two tabular estimators share."""
 
-from __future__ import annotations
-
 import numbers
 import os
 import time

@@ -1,7 +1,5 @@
 """TabularClassifier."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 

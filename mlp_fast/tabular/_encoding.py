@@ -99,7 +99,7 @@ class Encoder:
     @classmethod
     def learn(
         cls, read: list[tuple[Column, Reading]], targets: Array, units: Array | None, folds: Array
-    ) -> tuple["Encoder", Array]:
+    ) -> tuple[Encoder, Array]:
         """The encoder, and the training matrix. `targets` has the columns whose means describe a level."""
         columns, encodings, readings, statistics, summaries = [], [], [], [], []
         for found, reading in read:
@@ -217,7 +217,7 @@ class Encoder:
         return {"columns": [column.record() for column in self.columns], "flags": flags}, tensors
 
     @classmethod
-    def rebuild(cls, description: dict[str, Any], tensors: dict[str, Array]) -> "Encoder":
+    def rebuild(cls, description: dict[str, Any], tensors: dict[str, Array]) -> Encoder:
         encodings = [
             {view: Categories(count, tensors[f"{view}.{index}"]) for view, count in flags.items()}
             for index, flags in enumerate(description["flags"])

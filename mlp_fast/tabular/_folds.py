@@ -15,7 +15,7 @@ from ._units import Feature, names_subjects
 RUNS_IN_A_FOLD = 4
 SIZEABLE_LEVEL = 8  # units; to spread out every rarer level would leave no runs
 
-Split = tuple[Array, Array]  # the rows to train on, and those left out
+type Split = tuple[Array, Array]  # the rows to train on, and those left out
 
 
 class Splitter(Protocol):
@@ -35,7 +35,7 @@ def read_groups(groups: Any, rows: int) -> Array:
     return factorize([levels.spelling_of(levels.name_of(value)) for value in values])[1][index]
 
 
-def _spread_out(folds: Array, strata: Array, count: int, excess: float, least: int, rng: "np.random.Generator") -> None:
+def _spread_out(folds: Array, strata: Array, count: int, excess: float, least: int, rng: np.random.Generator) -> None:
     """Deal again, one run to a fold, each stratum of `least` units of which a fold has `excess` over its share."""
     table = np.bincount(strata * count + folds, minlength=(strata.max() + 1) * count).reshape(-1, count)
     sizes = table.sum(axis=1)
@@ -75,7 +75,7 @@ def deal(
     target: Array,
     classifies: bool,
     count: int,
-    rng: "np.random.Generator",
+    rng: np.random.Generator,
 ) -> Array:
     """Each row's fold, of at most `count`. `features` leaves out dates.
 

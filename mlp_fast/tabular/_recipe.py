@@ -82,7 +82,7 @@ class Plan:
     schedule: Cycles
 
     @classmethod
-    def for_rows(cls, rows: int) -> "Plan":
+    def for_rows(cls, rows: int) -> Plan:
         batch_size = min(256, max(32, rows // 20))
         steps = -(-rows // batch_size)
         epochs = max(EPOCHS * min(1, 20_000 / rows) ** 0.6, min(MIN_STEPS / steps, 4 * EPOCHS), 2**CYCLES - 1)

@@ -151,12 +151,12 @@ class Amounts:
     percent: float = 1.0  # what "1%" is worth: 0.01 among fractions
 
     @classmethod
-    def glance(cls, sample: list[Any]) -> "Amounts":
+    def glance(cls, sample: list[Any]) -> Amounts:
         """A format that is good enough to tell whether the values are numbers."""
         return cls(".", _unit(sample))
 
     @classmethod
-    def learn(cls, sample: list[Any], values: list[Any]) -> "Amounts":
+    def learn(cls, sample: list[Any], values: list[Any]) -> Amounts:
         texts = [value for value in sample if isinstance(value, str)]
         durations.refuse_unclear_clocks(texts)
         marked = (value for value in values if isinstance(value, str) and ("," in value or "." in value))

@@ -41,7 +41,7 @@ class Column:
         return {"name": self.name, "kind": self.format.kind if self.format else CATEGORY} | dataclasses.asdict(self)
 
     @classmethod
-    def from_record(cls, record: dict[str, Any]) -> "Column":
+    def from_record(cls, record: dict[str, Any]) -> Column:
         column = cls(**{name: value for name, value in record.items() if name != "kind"})
         column.format = None if record["kind"] == CATEGORY else FORMATS[record["kind"]](**record["format"])
         return column

@@ -147,7 +147,7 @@ def _midnight(text: str, order: str | None, first_year: int) -> datetime.datetim
         if place and not day.utcoffset():
             day = day.replace(tzinfo=zoneinfo.ZoneInfo(place[1]))
         day.utcoffset()  # refuses an offset of over a day
-    except (ArithmeticError, LookupError, OSError, ValueError):
+    except ArithmeticError, LookupError, OSError, ValueError:
         return None
     return day if day.year >= 1000 else None
 
@@ -204,12 +204,12 @@ class Dates:
     first_year: int = 1969  # of the hundred that a year of two digits can mean
 
     @classmethod
-    def glance(cls, sample: list[Any]) -> "Dates":
+    def glance(cls, sample: list[Any]) -> Dates:
         """A format that is good enough to tell whether the values are dates."""
         return cls("DMY")
 
     @classmethod
-    def learn(cls, sample: list[Any], values: list[Any]) -> "Dates":
+    def learn(cls, sample: list[Any], values: list[Any]) -> Dates:
         dates = _numbered(sample)
         order = _order(dates) or (_order(_numbered(values)) if dates else None)
         short = [fields for fields in dates if len(fields[2]) == 2 and order in _orders(*fields)]

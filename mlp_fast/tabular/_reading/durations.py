@@ -39,7 +39,7 @@ def seconds(value: Any) -> float:
         return pd.Timedelta(
             re.sub(r"(hr|min|sec)s|(?<![a-z])d(?!a)", lambda unit: unit[1] or "D", text)
         ).total_seconds()
-    except (OverflowError, ValueError):
+    except OverflowError, ValueError:
         return math.nan
 
 

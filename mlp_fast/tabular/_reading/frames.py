@@ -26,7 +26,7 @@ class Cells(NamedTuple):
     categorical: bool = False  # the frame says so
 
     @classmethod
-    def of(cls, values: Array) -> "Cells":
+    def of(cls, values: Array) -> Cells:
         if values.dtype.kind in "biufmM":
             return cls(values)
         if values.dtype.kind == "c":
@@ -37,7 +37,7 @@ class Cells(NamedTuple):
             raise TypeError(f"each argument must be a string, a number or a date: {error}") from None
 
     @classmethod
-    def single(cls, value: Any) -> "Cells":
+    def single(cls, value: Any) -> Cells:
         return cls([value], _ONE_ROW) if isinstance(value, Hashable) else cls.of(np.fromiter([value], object))
 
     def distinct(self) -> tuple[list[Any], Array]:
@@ -47,7 +47,7 @@ class Cells(NamedTuple):
         values, index = np.unique(self.values, return_inverse=True)
         return _as_list(values), index
 
-    def take(self, rows: Array) -> "Cells":
+    def take(self, rows: Array) -> Cells:
         if self.index is None:
             return self._replace(values=self.values[rows])
         kept, index = np.unique(self.index[rows], return_inverse=True)

@@ -97,7 +97,7 @@ class Levels:
         found: dict[type, dict[float, list[int]]] = {kind: {} for kind in _FLOATS}
         for key, code in self._by_key.items():
             for kind in _FLOATS if isinstance(key, int | float) and 2**24 <= abs(key) < 1e30 else ():
-                found[kind].setdefault(float(kind(key)), []).append(code)  # type: ignore[arg-type]
+                found[kind].setdefault(float(kind(key)), []).append(code)  # type: ignore[call-overload]
         return found
 
     @cached_property

@@ -95,7 +95,7 @@ class Checkpoint:
             warnings.warn(
                 f"{path} may come from another version of Python, whose bytecode cannot be compared, so its trials "
                 "are taken to have used these functions. If you have changed them, choose another path.",
-                stacklevel=1,
+                skip_file_prefixes=(os.path.dirname(__file__),),
             )
         with self.file:
             self.file.execute("UPDATE search SET fingerprint = ?1 WHERE fingerprint != ?1", [json.dumps(expected)])

@@ -1,11 +1,10 @@
 #!/usr/bin/env bash
-# Runs the kernel tests on 64-bit Arm and on an x86 CPU without AVX. Needs Debian, with .venv on Debian's
-# version of Python, and the packages qemu-user, mmdebstrap and the other architecture's crossbuild-essential.
-# Arguments go to pytest.
+# Runs the kernel tests on 64-bit Arm and on an x86 CPU without AVX. Needs Debian's qemu-user and the other
+# architecture's crossbuild-essential, and micromamba to fetch its Python. Arguments go to pytest.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 export PATH="$PWD/.venv/bin:$PATH"
-declare -A debian_name=([aarch64]=arm64 [x86_64]=amd64) cpu=([aarch64]=cortex-a72 [x86_64]=Nehalem)
+declare -A platform=([aarch64]=linux-aarch64 [x86_64]=linux-64) cpu=([aarch64]=cortex-a72 [x86_64]=Nehalem)
 # `make test` runs the portable kernels under every plan; here it only matters that they need no AVX.
 declare -A tests=([aarch64]=neon [x86_64]="portable and not (shared or switching or blocks or shards or teams)")
 
@@ -19,14 +18,13 @@ for machine in aarch64 x86_64; do
         pip install --quiet --no-deps --target "$folder/packages" "$folder"/wheel/*manylinux*.whl
         emulator+=("$PWD/.venv/bin/python")
     else
-        mkdir -p "$folder"
-        [ -d "$folder/root" ] || mmdebstrap --variant=extract --architectures="${debian_name[$machine]}" \
-            --include=python3,libgomp1,libstdc++6 "$(. /etc/os-release && echo "$VERSION_CODENAME")" "$folder/root"
+        [ -d "$folder/python" ] || micromamba create --yes --quiet --prefix "$folder/python" --channel conda-forge \
+            --platform "${platform[$machine]}" "python=$(cat .python-version)" libgomp libstdcxx
         pip install --quiet --target "$folder/packages" --only-binary :all: --platform "manylinux_2_28_$machine" \
             numpy scipy hypothesis pytest pytest-timeout threadpoolctl tqdm
         CC=$machine-linux-gnu-gcc pip install --quiet --no-deps --target "$folder/packages" \
             -C cmake.define.CMAKE_SYSTEM_NAME=Linux -C "cmake.define.CMAKE_SYSTEM_PROCESSOR=$machine" .
-        emulator+=(-L "$folder/root" "$folder/root/usr/bin/python3")
+        emulator+=(-L "/usr/$machine-linux-gnu" "$folder/python/bin/python3")
     fi
     export PYTHONPATH=$folder/packages
     "${emulator[@]}" tools/train_once.py

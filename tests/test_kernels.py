@@ -379,8 +379,10 @@ def test_dropout_masks_are_those_of_the_reference(dtype):
     ],
 )
 def test_the_settings_of_these_tests_lead_where_they_are_meant_to(dtype, rng, name, batch, way, threads):
+    if threads > 1 and not mlp_fast.info()["openmp"]:
+        pytest.skip("needs OpenMP")
     net = mlp_fast.Network(mixed_layers(mlp_fast), "cross_entropy", dtype=dtype, n_threads=threads)
     with tuned(dtype, **PLANS[name]):
         plan = net.plan(rng.normal(size=(batch, 19)), rng.integers(6, size=batch))
     assert way in plan.kernels
-    assert plan.runs[0].threads == threads or not mlp_fast.info()["openmp"]
+    assert plan.runs[0].threads == threads

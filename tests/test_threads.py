@@ -59,6 +59,7 @@ def test_a_first_import_in_a_child_survives_the_parents_openmp():
     ("call", "environment", "started"),
     [
         ("work()", {"OMP_NUM_THREADS": "2"}, 1),
+        ("work(n_threads=2)", {"OMP_PROC_BIND": "true"}, 1),
         ("work(n_threads=1)", {}, 0),
         ("work(n_threads=8)", {"OMP_NUM_THREADS": "2"}, 1),
         ("(threadpoolctl.threadpool_limits(2, 'openmp'), work(n_threads=8))", {}, 1),

@@ -54,6 +54,18 @@
 #define atomic_add(counter, amount) __atomic_fetch_add(counter, amount, __ATOMIC_ACQ_REL)
 #define atomic_read(counter) __atomic_load_n(counter, __ATOMIC_ACQUIRE)
 
+/* LLVM's OpenMP counts the CPUs once, and misses a later change of affinity. Where OpenMP binds threads,
+   the caller's own affinity is one place of many, and says nothing. */
+static inline int allowed_cpus(void) {
+    int count = omp_get_num_procs();
+#if HAS_OPENMP && defined(__linux__)
+    cpu_set_t allowed;
+    if (omp_get_proc_bind() == omp_proc_bind_false && sched_getaffinity(0, sizeof allowed, &allowed) == 0)
+        count = CPU_COUNT(&allowed);
+#endif
+    return count;
+}
+
 static inline int64_t nanoseconds(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);

@@ -7,7 +7,7 @@ from cython.parallel cimport parallel
 from libc.stdint cimport int64_t, uint64_t
 
 from platform.system cimport (
-    FLUSH_SUBNORMALS, atomic_add, atomic_read, float_mode, nanoseconds, omp_get_max_threads, omp_get_num_procs,
+    FLUSH_SUBNORMALS, allowed_cpus, atomic_add, atomic_read, float_mode, nanoseconds, omp_get_max_threads,
     omp_get_num_threads, omp_get_thread_limit, omp_get_thread_num, relax, sched_yield, set_float_mode,
 )
 from simd.vector cimport LANES
@@ -57,7 +57,7 @@ cdef int limit_for(int requested, int available) except 0:
 
 cpdef int thread_limit(int requested) except 0:
     """The most threads that a call may use. `requested` is the user's n_threads, or 0."""
-    return limit_for(requested, omp_get_num_procs())
+    return limit_for(requested, allowed_cpus())
 
 
 cdef int threads_for(double work, int requested) except 0:
@@ -65,7 +65,7 @@ cdef int threads_for(double work, int requested) except 0:
     if work < 2 * tuning.thread_work:
         return 1
     if nanoseconds() > processors_expire:  # asking the system is a tenth of a small prediction
-        processors, processors_expire = omp_get_num_procs(), nanoseconds() + MILLISECOND
+        processors, processors_expire = allowed_cpus(), nanoseconds() + MILLISECOND
     return <int>min(work / tuning.thread_work, <double>limit_for(requested, processors))
 
 

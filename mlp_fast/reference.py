@@ -11,8 +11,10 @@ from ._layers.batch_norm import BatchNorm
 from ._layers.built_in import LAYERS
 from ._layers.dense import Dense
 from ._layers.dropout import Dropout
+from ._layers.embedding import Embedding
 from ._layers.layer_norm import LayerNorm
 from ._layers.piecewise_linear import PiecewiseLinear
+from ._layers.residual import Residual
 from ._losses.base import Loss
 from ._losses.classification import BinaryCrossEntropy, CrossEntropy
 from ._losses.regression import MSE, Absolute, Gaussian, Huber, Poisson, Quantile
@@ -48,6 +50,7 @@ __all__ = [
     "Dense",
     "DivergenceError",
     "Dropout",
+    "Embedding",
     "ExponentialDecay",
     "FitWarning",
     "Gaussian",
@@ -68,6 +71,7 @@ __all__ = [
     "RMSprop",
     "ReLU",
     "ReduceOnPlateau",
+    "Residual",
     "Schedule",
     "SiLU",
     "Sigmoid",

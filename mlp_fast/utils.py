@@ -19,10 +19,11 @@ from ._data.arrays import (
     require,
     row_blocks,
 )
-from ._data.dataset import Batch, BatchLike, ClassWeight, as_weights, holdout_split
+from ._data.dataset import Batch, BatchLike, ClassWeight, holdout_split
 from ._data.frames import InputNames
 from ._data.sampling import ranks_within, sample_rows
 from ._data.settings import check_choice, check_fraction, check_integer, check_number, check_seed, check_time_budget
+from ._data.weights import as_weights
 from ._engines.native import worker_count
 from ._layers.activations import ACTIVATIONS
 from ._losses import LOSSES, as_loss

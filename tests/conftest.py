@@ -2,6 +2,7 @@ import signal
 
 import numpy as np
 import pytest
+from helpers import PLANS, tuned
 from hypothesis import HealthCheck, settings
 
 import mlp_fast
@@ -27,6 +28,19 @@ def dtype(request):
 def isa(request, monkeypatch):
     monkeypatch.setattr(native, "isa", lambda: request.param)
     return request.param
+
+
+@pytest.fixture(params=PLANS)
+def plan(request, isa, dtype):
+    with tuned(dtype, **PLANS[request.param]):
+        yield
+
+
+@pytest.fixture(params=[False, True], ids=["narrow", "wide"])
+def first_layer(request, monkeypatch):
+    """Whether small first layers lie in memory as very wide ones do."""
+    if request.param:
+        monkeypatch.setattr("mlp_fast._network.assembly.WIDE_INPUTS", 0)
 
 
 @pytest.fixture

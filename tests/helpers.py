@@ -94,12 +94,23 @@ def blobs(rows=200, features=5, classes=3, seed=0):
 
 
 def around(nn, name, width=7, **options):
-    """A network with a built-in layer between two dense ones, its weights stirred."""
-    layer = getattr(nn, name)._example(width)
-    last = nn.Dense(getattr(layer, "outputs", width), 3)
-    net = nn.Network([nn.Dense(5, width), layer, last], "cross_entropy", seed=0, **options)
+    """A network of five inputs with a built-in layer between two dense ones, or else first; its weights stirred."""
+    if name == "Embedding":
+        layers = [nn.Embedding([3, 3], width, columns=[3, 1]), nn.Dense(2 * width + 3, 3)]
+    else:
+        layer = getattr(nn, name)._example(width)
+        layers = [nn.Dense(5, width), layer, nn.Dense(getattr(layer, "outputs", width), 3)]
+    net = nn.Network(layers, "cross_entropy", seed=0, **options)
     net.set_parameters(net.get_parameters() + np.random.default_rng(5).normal(0, 0.1, net.n_parameters))
     return net
+
+
+def inputs_for(name, x):
+    """With ids where `around` has them."""
+    x = x.copy()
+    if name == "Embedding":
+        x[:, [1, 3]] = np.floor(np.abs(7 * x[:, [1, 3]])) % 3
+    return x
 
 
 def classifier(nn, sizes=(5, 12, 3), **options):

@@ -194,7 +194,7 @@ def test_repr_shows_shapes_counts_and_routes():
     net = mlp_fast.Network([mlp_fast.Dense(100, 30), mlp_fast.BatchNorm(30)])
     net.layers[0].frozen = True
     assert "3,090 parameters, float32" in repr(net)
-    assert re.search(r"100 -> 30 +3,030 +compiled, fused, frozen\n.*30 -> 30 +60 +compiled, fused for pred", repr(net))
+    assert re.search(r"100 -> 30 +3,030 +compiled, fused, frozen\n.*30 -> 30 +60 +compiled, fused$", repr(net))
     assert repr(classifier(mlp_fast)).count("fused") == 3
     assert "compiled" not in repr(classifier(reference))
 

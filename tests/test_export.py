@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from helpers import LAYERS, LOSSES, around, assert_close, blobs, run_python
+from helpers import LAYERS, LOSSES, around, assert_close, blobs, inputs_for, run_python
 from skl2onnx import to_onnx as pipeline_to_onnx
 from sklearn import neural_network
 from sklearn.pipeline import make_pipeline
@@ -52,8 +52,8 @@ def trained(nn, name, dtype):
 
 @pytest.mark.parametrize("name", LAYERS)
 def test_every_layer_runs_in_onnx_runtime(nn, dtype, name):
-    net, x = around(nn, name, dtype=dtype), np.vstack([X, 30 * X]).astype(dtype)
-    net.fit(X, Y, optimizer=nn.Adam(0.05), epochs=3)
+    net, x = around(nn, name, dtype=dtype), inputs_for(name, np.vstack([X, 30 * X]).astype(dtype))
+    net.fit(inputs_for(name, X), Y, optimizer=nn.Adam(0.05), epochs=3)
     assert_close(run(export.to_onnx(net), x)[0], net.forward(x), "float32" if name == "GELU" else dtype, slack=5)
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import LAYERS, LOSSES, around, finite_differences, targets_for
+from helpers import LAYERS, LOSSES, around, finite_differences, inputs_for, targets_for
 
 
 def check_network(net, x, y, **weights):
@@ -20,7 +20,7 @@ def check_network(net, x, y, **weights):
 
 @pytest.mark.parametrize("name", LAYERS)
 def test_every_layer(nn, rng, name):
-    check_network(around(nn, name, dtype="float64"), rng.normal(size=(9, 5)), rng.integers(3, size=9))
+    check_network(around(nn, name, dtype="float64"), inputs_for(name, rng.normal(size=(9, 5))), rng.integers(3, size=9))
 
 
 @pytest.mark.parametrize("name", LOSSES)

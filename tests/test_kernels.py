@@ -6,7 +6,18 @@ import mmap
 
 import numpy as np
 import pytest
-from helpers import EAGER_THREADS, LAYERS, LOSSES, OPTIMIZERS, PLANS, around, assert_close, targets_for, tuned
+from helpers import (
+    EAGER_THREADS,
+    LAYERS,
+    LOSSES,
+    OPTIMIZERS,
+    PLANS,
+    around,
+    assert_close,
+    inputs_for,
+    targets_for,
+    tuned,
+)
 from scipy import sparse
 
 import mlp_fast
@@ -17,12 +28,6 @@ pytestmark = [pytest.mark.usefixtures("isa"), pytest.mark.filterwarnings("ignore
 
 EDGES = [*range(1, 12), 15, 16, 17, 23, 24, 25, 31, 32, 33, 47, 48, 49, 63, 64, 65, 80, 97, 129, 200]
 MARK = 12345.0
-
-
-@pytest.fixture(params=PLANS)
-def plan(request, isa, dtype):
-    with tuned(dtype, **PLANS[request.param]):
-        yield
 
 
 def fenced(array, at_end):
@@ -279,7 +284,7 @@ def test_teams_that_divide_a_batch_in_other_ways_give_the_same_bits(dtype, rng, 
 @pytest.mark.parametrize("name", LAYERS)
 @pytest.mark.parametrize(("rows", "width"), [(1, 35), (40, 1), (40, 35), (150, 70)])
 def test_every_layer_matches_the_reference_with_the_same_bits_for_any_team(dtype, rng, name, rows, width):
-    x, y = 2 * rng.normal(size=(rows, 5)), rng.integers(3, size=rows)
+    x, y = inputs_for(name, 2 * rng.normal(size=(rows, 5))), rng.integers(3, size=rows)
 
     def results(nn, threads):
         net = around(nn, name, width, dtype=dtype, n_threads=threads)

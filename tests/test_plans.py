@@ -8,6 +8,7 @@ import pytest
 from helpers import PLANS, ROOT, tuned
 from scipy import sparse
 from test_kernels import mixed_layers
+from test_kernels_of_blocks import drawn_layers
 
 import mlp_fast as nn
 
@@ -31,7 +32,7 @@ def test_a_relu_and_its_mask_are_epilogues_and_other_slopes_too():
         ("activate_panel", 3, ""),
         ("dense_tiled", 4, ""),
     ]
-    assert calls(plan, "backward") == [("dense_backward_tiled", 4, "slope"), ("dense_backward_tiled", 2, "mask")]
+    assert calls(plan, "backward") == [("dense_tiled", 4, "slope"), ("dense_tiled", 2, "mask")]
 
 
 def test_one_row_is_never_transposed_on_its_way():
@@ -68,19 +69,23 @@ def test_an_update_is_fused_unless_the_whole_gradient_is_needed_first():
     assert [name for name, *_ in calls(clipped, "step")] == ["shared_gradient", "reduce", "measure_and_clip", "update"]
 
 
-def test_batch_norm_splits_a_step_but_not_a_prediction():
-    net = nn.Network([nn.Dense(8, 8), nn.BatchNorm(8), nn.ReLU(), nn.Dense(8, 1)])
-    assert [run.positions for run in net.plan(np.ones((48, 8))).runs] == [range(4)]
-    plan = step(net, 48)
-    assert [run.positions for run in plan.runs] == [range(1), range(1, 2), range(2, 4)]
-    assert [name for name, *_ in calls(plan, "forward")].count("dense_tiled") == 1  # and is not repeated
-    assert "layer 1: called from Python" in repr(plan)
+def test_a_block_with_batch_norm_trains_in_one_native_call_and_copies_nothing():
+    block = nn.Residual([nn.Dense(8, 8), nn.BatchNorm(8), nn.ReLU(), nn.Dense(8, 8)])
+    plan = step(nn.Network([nn.Dense(8, 8), block, nn.ReLU(), nn.Dense(8, 1)]), 48)
+    assert [run.positions for run in plan.runs] == [range(4)]
+    assert [(name, epilogue) for name, position, epilogue in calls(plan, "forward") if position == 1] == [
+        ("dense_tiled", ""),
+        ("batch_moments", ""),
+        ("batch_norm", "relu"),
+        ("dense_tiled", ""),
+        ("add", "relu"),
+    ]
 
 
 def test_a_plan_changes_nothing(nn):
     net, twin = (nn.Network([nn.Dense(4, 4), nn.BatchNorm(4), nn.Dropout(0.5)], seed=0) for _ in range(2))
     x = RNG.normal(size=(9, 4))
-    assert len(step(net, 9, x).runs) == 3
+    assert step(net, 9, x).runs[-1].positions[-1] == 2
     assert net.optimizer is None
     assert net.fit(x, x, warn=False) == twin.fit(x, x, warn=False)
     np.testing.assert_array_equal(net.forward(x), twin.forward(x))
@@ -98,11 +103,16 @@ def test_the_kernel_tests_reach_every_kernel_that_the_planner_can_choose():
     normed = nn.Network([nn.Dense(90, 90), nn.BatchNorm(90), nn.Dense(90, 90), nn.BatchNorm(90)], precision="bfloat16")
     reached |= {*normed.plan(np.ones((64, 90))).kernels, *step(normed, 64).kernels, *step(normed, 2).kernels}
     reached |= {*step(nn.Network([nn.Dense(9, 9)]), 9, sparse.eye_array(9)).kernels}
+    for seed in range(24):
+        reached |= {*step(nn.Network(drawn_layers(nn, seed)), 40).kernels}
+    ids, wide = nn.Network([nn.Embedding(9, 3)]), nn.Network([nn.Dense(900, 9)])
+    reached |= {*step(ids, 9, np.arange(9), optimizer=nn.Adam(clip_norm=1)).kernels}
+    reached |= {*ids._engine.plan(lambda: ids.input_gradient([[1]], 0)).kernels}
+    reached |= {*ids._engine.plan(lambda: ids.loss_and_gradient([[1]], [[1, 2, 3]])).kernels}
+    reached |= {*wide.plan(sparse.eye_array(1, 900)).kernels}
     source = "".join(path.read_text() for path in (ROOT / "src").rglob("*.pxi"))
     missed = set(re.findall(r'(?:add_\w+|StepCall|plan_\w+)\((?:plan, op, )?\w+, "(\w+)"', source)) - reached
-    out_of_reach = {"dense_backward_gathered"}  # needs more rows than a strip, which is a whole chunk under AVX-512
-    if not nn.info()["bfloat16"]:
-        out_of_reach = {"dense_paired", "dense_backward_paired", "weight_gradient_paired"} | (
-            out_of_reach if nn.info()["isa"] == "avx512" else set()
-        )
+    out_of_reach = set() if nn.info()["bfloat16"] else {"dense_paired", "weight_gradient_paired"}
+    if nn.info()["isa"] == "avx512":
+        out_of_reach.add("dense_gathered")  # needs more rows than a strip, which is a whole chunk there
     assert missed == out_of_reach

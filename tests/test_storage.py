@@ -7,7 +7,7 @@ import struct
 
 import numpy as np
 import pytest
-from helpers import BOTH, LAYERS, ROOT, around, assert_close, blobs, classifier, run_python
+from helpers import BOTH, LAYERS, ROOT, around, assert_close, blobs, classifier, inputs_for, run_python
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from safetensors.numpy import load_file, save_file
@@ -62,11 +62,11 @@ def test_three_epochs_a_copy_and_two_equal_five(nn, dtype, route, norm, tmp_path
 @pytest.mark.parametrize("route", COPIES)
 @pytest.mark.parametrize("name", LAYERS)
 def test_every_layer_trains_on_after_a_copy(nn, route, name, tmp_path):
-    net = around(nn, name)
-    net.fit(X, Y, epochs=1)
+    net, x = around(nn, name), inputs_for(name, X)
+    net.fit(x, Y, epochs=1)
     twin = COPIES[route](net, tmp_path)
-    assert twin.fit(X, Y, epochs=2) == net.fit(X, Y, epochs=2)
-    np.testing.assert_array_equal(twin.forward(X), net.forward(X))
+    assert twin.fit(x, Y, epochs=2) == net.fit(x, Y, epochs=2)
+    np.testing.assert_array_equal(twin.forward(x), net.forward(x))
 
 
 @pytest.mark.parametrize(("writer", "reader"), [BOTH, BOTH[::-1]])

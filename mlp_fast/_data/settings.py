@@ -149,6 +149,12 @@ def check_choice[T](name: str, value: object, options: Mapping[str, T]) -> T:
     return options[value]
 
 
+def check_flag(name: str, value: object) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
 def check_dtype(dtype: DTypeLike) -> np.dtype[Any]:
     if dtype is None or np.dtype(dtype) not in (np.float32, np.float64):
         raise ValueError(f"dtype must be float32 or float64, not {dtype!r}")

@@ -1,13 +1,12 @@
 """The engine that runs a prediction, or a whole epoch, in one native call.
 
-A layer of the user's own splits the program into compiled segments, which an eager engine chains together. So does
-an op that needs a whole batch, but only for the backward pass.
+A layer of the user's own splits the program into compiled segments, which an eager engine chains together.
 """
 
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import groupby
-from typing import TYPE_CHECKING, final
+from typing import TYPE_CHECKING, Any, final
 
 import numpy as np
 
@@ -24,11 +23,11 @@ from .._program.tensors import Parameters
 from . import native
 from .compiled_segments import CompiledSegment
 from .eager import EagerEngine
-from .protocol import NO_SHORTCUTS, Method
+from .protocol import NO_SHORTCUTS, Method, Outside
 from .segments import LayerSegment, Segment
 
 if TYPE_CHECKING:
-    from .extension import NativeProgram
+    from .extension import NativeProgram, Stepper
 
 
 def _update(threads: list[int], state: TrainingState, parameters: Parameters, rate: float, scale: float) -> float:
@@ -42,9 +41,9 @@ def _update(threads: list[int], state: TrainingState, parameters: Parameters, ra
 
 def _split(ops: Sequence[Op], flat: FlatVectors) -> list[Segment]:
     segments: list[Segment] = []
-    for alone, group in groupby(ops, lambda op: op.type is PYTHON or op.type.needs_whole_batch):
+    for in_python, group in groupby(ops, lambda op: op.type is PYTHON):
         run = list(group)
-        segments += map(LayerSegment, run) if alone else [CompiledSegment(run, flat)]
+        segments += [LayerSegment([op]) for op in run] if in_python else [CompiledSegment(run, flat)]
     return segments
 
 
@@ -55,16 +54,12 @@ class CompiledEngine:
         flat, loss = FlatVectors(program.memory, program.parameters.gradient), program.loss
         segments = _split(program.ops, flat)
         self.compiled = [each for each in segments if isinstance(each, CompiledSegment)]
-        # The whole program as one segment: for both passes, and for the forward pass at least.
-        self.whole = self.forward = self.compiled[0] if self.compiled == segments else None
-        if self.whole is None and not program.calls_python:
-            self.forward = CompiledSegment(program.ops, flat)
-            self.compiled.append(self.forward)
+        self.whole = self.compiled[0] if self.compiled == segments else None
         heads = {"forward": "scores", "finite_forward": "finite_scores"} | program.heads
         self.heads = {method: native.head_code(head) for method, head in heads.items()}
         self.shortcuts = dict(NO_SHORTCUTS)
-        if self.forward is not None:
-            self.shortcuts |= {name: partial(self.forward.program.predict, head) for name, head in self.heads.items()}
+        if self.whole is not None:
+            self.shortcuts |= {name: partial(self.whole.program.predict, head) for name, head in self.heads.items()}
         self.loss, fused_loss = None, None
         if program.heads:
             self.loss = self.kernels.BoundLoss(loss.name, np.array(loss._kernel_settings(), program.dtype))
@@ -72,6 +67,8 @@ class CompiledEngine:
                 fused_loss = partial(segments[-1].fused_loss, self.loss)
         self._threads = [0]  # shared with the update, which must not refer back to this engine and so keep it alive
         self.eager = EagerEngine(program, segments, fused_loss, partial(_update, self._threads))
+        self._stepper: Stepper | None = None
+        self._stepper_for: tuple[Any, ...] = (None, None, None)  # the optimizer's settings and moments, and the program
 
     def configure(self, threads: int, bfloat16: bool) -> None:
         self._threads[0], self.bfloat16 = threads, bfloat16 and native.has_bfloat16()
@@ -82,26 +79,26 @@ class CompiledEngine:
                 vars(layer).update(_threads=threads, _bfloat16=self.bfloat16)
 
     def predict(self, x: Rows, method: Method) -> Array | None:
-        if self.forward is None:
+        if self.whole is None:
             return None
-        program, rows = self.forward.program_for(x)
+        program, rows = self.whole.program_for(x)
         return program.predict(self.heads[method], rows)
 
     def outputs(self, x: object, checked: bool) -> list[Array] | None:
-        if self.forward is None:
+        if self.whole is None:
             return self.eager.outputs(x, checked)
-        return self.forward.outputs(x) if checked else self.forward.program.every_output(x)
+        return self.whole.outputs(x) if checked else self.whole.of_layers(self.whole.program.every_output(x))
 
     def scores(self, x: Rows) -> Array:
-        return (self.forward or self.eager).scores(x)
+        return (self.whole or self.eager).scores(x)
 
     def mean_loss(self, dataset: Dataset) -> float:
-        if self.forward is None or self.loss is None:
+        if self.whole is None or self.loss is None:
             return self.eager.mean_loss(dataset)
         total = 0.0
         for block in dataset.blocks(64):
-            program, rows = self.forward.program_for(block.x, block.size)
-            total += float(program.loss_sums((rows, *block[1:]), self.loss).sum())
+            program, rows = self.whole.program_for(block.x, block.size)
+            total += float(program.loss_sums((rows, *block[1:4]), self.loss).sum())
         return total / dataset.size
 
     def loss_and_gradient(self, dataset: Dataset) -> tuple[float, Array]:
@@ -109,8 +106,8 @@ class CompiledEngine:
             return self.eager.loss_and_gradient(dataset)
         loss, total = 0.0, None
         for block in dataset.blocks(64):
-            fraction, gradient = block.size / dataset.size, np.zeros_like(self.whole.gradient)
-            loss += fraction * self.whole.backpropagate(block, self.loss, None, gradient)
+            fraction, gradient = block.size / dataset.size, np.zeros(self.whole.gradient.size, self.program.dtype)
+            loss += fraction * self.whole.backpropagate(block, self.loss, None, gradient, None)
             total = gradient if fraction == 1 else fraction * gradient + (0 if total is None else total)
         assert total is not None
         self.eager.show_gradient(total)
@@ -120,7 +117,7 @@ class CompiledEngine:
         if self.whole is None:
             return self.eager.input_gradient(x, dy)
         self.eager.show_gradient(None)
-        dx, nothing_learns = np.empty_like(x), bytes(len(self.whole.ops))
+        dx, nothing_learns = np.empty(x.shape, self.program.dtype), bytes(len(self.whole.ops))
         self.whole.program.gradient((x, dy, None, None), None, nothing_learns, self.whole.gradient, dx, None)
         return dx
 
@@ -130,17 +127,56 @@ class CompiledEngine:
             return self.eager.train(dataset, batch, rates, state, norms)
         self.eager.show_gradient(None)
         record, before, learns = np.zeros((2, len(rates))), int(state.count[0]), whole.learns()
-
-        def run(program: NativeProgram, rows: object, moments: tuple[Array, ...]) -> None:
-            data = (rows, *dataset[1:])
+        with whole.training_on(dataset.x, state.moments) as (program, rows, moments):
+            data = (rows, *dataset[1:4])
             program.train(data, loss, batch, learns, optimizer, moments, rates, state.step, state.count, record, norms)
-
-        if isinstance(dataset.x, np.ndarray):
-            run(whole.program, dataset.x, state.moments)
-        else:
-            with whole.input_major(self.program.memory, *state.moments) as (parameters, *moments):
-                run(whole.sparse_program(parameters), whole.sparse_rows(dataset.x), tuple(moments))
         return record[:, : state.count[0] - before]
+
+    def step(
+        self, x: object, y: object, weights: object, summed: bool, rate: float, state: TrainingState
+    ) -> float | None:
+        if (
+            self.whole is None
+            or (stepper := self._stepper_of(self.whole.program, state.moments, state, summed)) is None
+        ):
+            return None
+        return stepper.take(x, y, weights, summed, rate, state.earlier_steps, False)
+
+    def checked_step(self, batch: Dataset, outside: Array | Outside | None, rate: float, state: TrainingState) -> float:
+        summed, y = outside is not None, batch.y if outside is None else outside
+        if self.whole is not None and not callable(y):
+            x = batch.gather(0, batch.size).x if isinstance(batch.x, np.ndarray) else batch.x
+            with self.whole.training_on(x, state.moments) as (program, rows, moments):
+                if stepper := self._stepper_of(program, moments, state, summed):
+                    loss = stepper.take(rows, y, batch.weights, summed, rate, state.earlier_steps, True)
+                    assert loss is not None
+                    return loss
+        return self.eager.checked_step(batch, outside, rate, state)
+
+    def _stepper_of(
+        self, program: NativeProgram, moments: tuple[Array, ...], state: TrainingState, summed: bool
+    ) -> Stepper | None:
+        """The last one, unless what it was made for has changed."""
+        if self.loss is None and not summed:
+            return None
+        self.eager.show_gradient(None)
+        settings, made_for, arrays, bound = state.optimizer.__dict__, *self._stepper_for
+        if arrays is not moments or bound is not program or made_for != settings:
+            self._stepper, self._stepper_for = None, (None, None, None)
+            if (described := kernel_settings(state.optimizer)) is None:
+                return None
+            assert self.whole is not None
+            self._stepper = self.kernels.Stepper(
+                program,
+                self.loss,
+                self.program.loss._target_range,
+                self.whole.trainable,
+                described,
+                moments,
+                state.count,
+            )
+            self._stepper_for = dict(settings), moments, program
+        return self._stepper
 
     def permutation(self, rng: np.random.Generator, rows: int) -> Array:
         if rows >> 32:
@@ -153,18 +189,13 @@ class CompiledEngine:
         return self.kernels.is_finite(values, self._threads[0])
 
     def route(self, op: Op) -> str:
-        if op.type is PYTHON:
-            return "Python"
-        if op.type.needs_whole_batch:
-            return "compiled, fused for predictions" if self.forward else "compiled"
-        return "compiled, fused"
+        return "Python" if op.type is PYTHON else "compiled, fused"
 
     def plan(self, work: Callable[[], object]) -> Plan:
         for segment in self.compiled:
             segment.program.log = []
         work()
-        segments = [self.forward] if self.forward and self.forward.program.log else self.eager.segments
-        return Plan(tuple(map(_run_of, segments)))
+        return Plan(tuple(map(_run_of, self.eager.segments)))
 
 
 def _run_of(segment: Segment) -> Run:

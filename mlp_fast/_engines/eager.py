@@ -10,17 +10,17 @@ import numpy as np
 
 from .._data.arrays import Array, Rows, as_contiguous, row_blocks
 from .._data.dataset import Dataset
+from .._optimizers.lazy import Update, UsedRows, first_table, update_lazily, used_rows
+from .._optimizers.snapshots import Snapshot
 from .._optimizers.state import TrainingState
 from .._optimizers.update import update_in_numpy
 from .._program.ops import Op, Program
 from .._program.plans import Plan, Run
-from .._program.tensors import Parameters
-from .protocol import NO_SHORTCUTS, Method
+from .protocol import NO_SHORTCUTS, Method, Outside
 from .segments import LayerSegment, Segment
 
 # The last segment and the loss as one call: from (x, batch, step, wants_dx) to the mean loss and dx.
 type FusedLoss = Callable[[Rows, Dataset, int | None, bool], tuple[float, Array | None]]
-type Update = Callable[[TrainingState, Parameters, float, float], float]
 
 
 @final
@@ -37,66 +37,102 @@ class EagerEngine:
         update: Update = update_in_numpy,
     ) -> None:
         self.program, self.fused_loss, self.update = program, fused_loss, update
-        self.segments = segments or [LayerSegment(op) for op in program.ops]
+        self.segments = segments or list(map(LayerSegment, program._ops_by_layer))
         self.lock = threading.RLock()  # layers keep values from forward to backward
         self._gradients_shown = True
 
     # The algorithm.
 
-    def backpropagate(self, batch: Dataset, step: int | None, lowest: int) -> float:
+    def backpropagate(self, batch: Dataset, step: int | None, lowest: int, outside: Outside | None = None) -> float:
         """A batch's mean loss. It leaves the gradient of the segments from `lowest` on in the flat vector."""
-        x, pullbacks, dy = batch.x, [], None
-        for index, segment in enumerate(self.segments[:-1] if self.fused_loss else self.segments):
+        x, pullbacks, dy, fused_loss = batch.x, [], None, None if outside else self.fused_loss
+        for index, segment in enumerate(self.segments[:-1] if fused_loss else self.segments):
             x, pullback = segment.forward(x, step, index > lowest)
             pullbacks.append(pullback)
-        if self.fused_loss:
-            loss, dy = self.fused_loss(x, batch, step, len(pullbacks) > lowest)
+        if fused_loss:
+            loss, dy = fused_loss(x, batch, step, len(pullbacks) > lowest)
+        elif outside:
+            loss, dy = 0.0, outside(as_contiguous(x, self.program.dtype))
         else:
             losses, dy = self._evaluate(x, batch)
-            dy = dy * (1 / batch.size if batch.weights is None else batch.weights[:, None] / batch.size)
-            loss = float(losses.sum(dtype=np.float64)) / batch.size
+            loss, dy = float(losses.sum(dtype=np.float64)) / batch.size, dy * (1 / batch.size)
         for pullback in reversed(pullbacks[lowest:]):
             dy = pullback(dy)  # type: ignore[arg-type]
         return loss
 
-    def train(self, dataset: Dataset, batch: int, rates: Array, state: TrainingState, norms: Array | None) -> Array:
-        assert state.optimizer is not None
-        record, clip_norm = np.zeros((2, len(rates))), state.optimizer.clip_norm
-        parameters, lowest = self.program.parameters._learning(), self._lowest()
+    def train(
+        self,
+        dataset: Dataset,
+        batch: int,
+        rates: Array,
+        state: TrainingState,
+        norms: Array | None,
+        outside: Outside | None = None,
+    ) -> Array:
+        optimizer = state.optimizer
+        assert optimizer is not None
+        record, parameters, lowest = np.zeros((2, len(rates))), self.program.parameters._learning(), self._lowest()
+        table = first_table(self.program, optimizer, dataset.x)
+        lazy = optimizer._is_elementwise and any(each is table or each.role == "embedding" for each in parameters)
         with self._stepping():
             for index, rate in enumerate(rates.tolist()):
-                rows, penalty_scale = dataset.gather(index * batch, (index + 1) * batch), 1.0
-                if state.optimizer.convention == "sklearn":
-                    rows, penalty_scale = rows.by_total_weight()
-                record[0, index] = self.backpropagate(rows, state.step, lowest)
+                rows, scale = dataset.gather(index * batch, (index + 1) * batch), 1.0
+                if optimizer.convention == "sklearn":
+                    rows, scale = rows.by_total_weight()
+                if table is None:
+                    self._clear_unread_rows(rows)
+                record[0, index] = self.backpropagate(rows, state.step, lowest, outside)
                 if not math.isfinite(record[0, index]):
                     return record[:, : index + 1]
-                if clip_norm or norms is not None:
-                    self._measure_and_clip(clip_norm, norms)
+                used = used_rows(parameters, table, rows) if lazy else []
+                if optimizer.clip_norm or norms is not None:
+                    self._measure_and_clip(optimizer.clip_norm, norms, used)
                 state.count[0] += 1
-                record[1, index] = self.update(state, parameters, rate, penalty_scale)
+                if used:
+                    record[1, index] = update_lazily(self.update, state, parameters, used, rate, scale)
+                else:
+                    record[1, index] = self.update(state, parameters, rate, scale)
         return record
 
-    def _measure_and_clip(self, clip_norm: float | None, norms: Array | None) -> None:
-        squares = np.zeros(len(self.program.ops))
-        for op in self.program.ops:
+    def step(self, x: object, y: object, weights: object, summed: bool, rate: float, state: TrainingState) -> None:
+        return None
+
+    def checked_step(self, batch: Dataset, outside: Array | Outside | None, rate: float, state: TrainingState) -> float:
+        assert state.optimizer is not None
+        before = Snapshot(self.program, state.optimizer, batch.x)
+        before.keep_rows(batch)
+        source = (lambda scores: outside) if isinstance(outside, np.ndarray) else outside
+        try:
+            loss, penalty = self.train(batch, batch.size, np.array([rate]), state, None, source)[:, 0].tolist()
+        except BaseException:  # a forward pass may have moved running statistics
+            before.restore()
+            raise
+        if math.isfinite(loss + penalty) and all(map(self.is_finite, before.untracked(state))):
+            return loss + penalty
+        before.restore()
+        return math.nan if math.isfinite(loss) else math.inf
+
+    def _clear_unread_rows(self, batch: Dataset) -> None:
+        """Of a table's gradient, the kernels write only the rows that the batch reads."""
+        if batch.has_ids or not isinstance(batch.x, np.ndarray):
+            self.program.parameters[0]._within(self.program.parameters.gradient).fill(0)
+
+    def _measure_and_clip(self, clip_norm: float | None, norms: Array | None, used: list[UsedRows]) -> None:
+        gradient, squares, parts = self.program.parameters.gradient, np.zeros(len(self.program.ops)), []
+        for number, op in enumerate(self.program.ops):
             for tensor in op.tensors.values():
                 if tensor.gradient is not None and not tensor.layer.frozen:
-                    squares[op.position] += np.einsum("i,i", flat := tensor.gradient.reshape(-1), flat)
+                    view, rows = tensor._by_input(gradient), next((rows for each, rows in used if each is tensor), ...)
+                    squares[number] += np.einsum("i,i", flat := view[rows].ravel("K"), flat)
+                    parts.append((view, rows))
         if norms is not None:
             norms += np.sqrt(squares)
         if clip_norm and (norm := math.sqrt(squares.sum())) > clip_norm:
-            self.program.parameters.gradient[:] *= clip_norm / norm
+            for view, rows in parts:
+                view[rows] *= clip_norm / norm
 
     def _evaluate(self, scores: Array, batch: Dataset) -> tuple[Array, Array]:
-        loss = self.program.loss
-        values, gradient = loss.evaluate(as_contiguous(scores, self.program.dtype), batch.y)
-        if np.shape(values) != scores.shape[:1] or np.shape(gradient) != scores.shape:
-            raise ValueError(
-                f"{type(loss).__name__}.evaluate must return a loss for each row and a gradient like the scores: "
-                f"shapes {scores.shape[:1]} and {scores.shape}, not {np.shape(values)} and {np.shape(gradient)}"
-            )
-        return (values if batch.weights is None else values * batch.weights), gradient
+        return self.program.loss._evaluate_weighted(as_contiguous(scores, self.program.dtype), batch.y, batch.weights)
 
     def _lowest(self) -> int:
         """The first segment that learns: nothing below it needs a gradient."""
@@ -155,6 +191,7 @@ class EagerEngine:
         with self._stepping():
             for start, stop in row_blocks(dataset.size, max(self.program.widths[1:])):
                 fraction = (stop - start) / dataset.size
+                self._clear_unread_rows(dataset)
                 loss += fraction * self.backpropagate(dataset.gather(start, stop), None, lowest)
                 for run in parameters.runs:
                     gradient[run] += fraction * parameters.gradient[run]
@@ -186,4 +223,4 @@ class EagerEngine:
 
     def plan(self, work: Callable[[], object]) -> Plan:
         work()
-        return Plan(tuple(Run(range(op.position, op.position + 1)) for op in self.program.ops))
+        return Plan(tuple(Run(range(position, position + 1)) for position in range(len(self.segments))))

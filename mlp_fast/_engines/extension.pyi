@@ -48,29 +48,35 @@ class NativeProgram:
         norms: Array | None,
     ) -> None: ...
 
+class Stepper:
+    def __init__(
+        self,
+        program: NativeProgram,
+        loss: BoundLoss | None,
+        target_range: tuple[float, float],
+        trainable: tuple[object, ...],
+        optimizer: dict[str, Any],
+        moments: tuple[Array, ...],
+        count: Array,
+    ) -> None: ...
+    def take(
+        self, x: object, y: object, weights: object, summed: bool, rate: float, earlier_steps: int, checked: bool
+    ) -> float | None: ...
+
 class Kernels:
     Head: type[IntEnum]
     Program: type[NativeProgram]
     BoundLoss: type[BoundLoss]
     SparseRows: type[SparseRows]
+    Stepper: type[Stepper]
     def record_forward(
-        self, program: NativeProgram, x: Array, learns: bytes, gradient: Array, wants_dx: bool, step: int | None
+        self, program: NativeProgram, x: object, learns: bytes, gradient: Array, wants_dx: bool, step: int | None
     ) -> tuple[Array, Callable[[Array], Array | None]]: ...
     def activate_array(
         self, name: str, setting: float, x: Array, values: Array, slopes: Array | None, threads: int
     ) -> None: ...
     def is_finite(self, array: Array, threads: int) -> bool: ...
     def multiply_arrays(self, threads: int, left: Array, right: Array) -> Array: ...
-    def batch_norm(
-        self,
-        x: Array,
-        dy: Array | None,
-        parameters: Array,
-        epsilon: float,
-        statistics: Array,
-        gradient: Array,
-        threads: int,
-    ) -> Array: ...
     def update_arrays(
         self,
         settings: dict[str, Any],

@@ -10,7 +10,9 @@ from .._layers.activations import Activation
 from .._layers.batch_norm import BatchNorm
 from .._layers.built_in import LAYERS, BuiltIn, Pullback, is_built_in
 from .._layers.dropout import Dropout
+from .._layers.embedding import Embedding
 from .._layers.packing import pack
+from .._layers.residual import Residual
 from .._program.ops import Buffer, Builder
 from . import native
 from .compiled_segments import bind
@@ -22,12 +24,13 @@ def _as_program(layer: BuiltIn, x: Rows, training: bool, step: int | None = None
     """Any op can be a program of its own."""
     if not isinstance(x, np.ndarray):
         return None
-    key = x.shape[1], x.dtype
+    dtype = layer.dtype if isinstance(layer, Embedding) else x.dtype
+    key = x.shape[1], dtype
     if layer._lone_program is None or layer._lone_program[0] != key:
-        builder, width = Builder(), getattr(layer, "outputs", x.shape[1])
+        builder, width = Builder(), layer._output_width(x.shape[1])
         builder.add(layer._op, layer, (Buffer(0, x.shape[1]),), width, layer._op_settings())
-        flat = layer._flat_placement[0] if layer.parameters else pack([], x.dtype)
-        learns, record = bytes([bool(layer.parameters)]), native.kernels(x.dtype).record_forward
+        flat = layer._flat_placement[0] if layer.parameters else pack([], dtype)
+        learns, record = bytes([bool(layer.parameters)]), native.kernels(dtype).record_forward
         layer._lone_program = key, *bind(builder.ops, flat), learns, record
     _, program, gradient, learns, record = layer._lone_program
     program.threads, program.bfloat16 = layer._threads, layer._bfloat16
@@ -54,18 +57,28 @@ def _activation(layer: Activation, x: Array, training: bool) -> Result:
 
 
 def _batch_norm(layer: BatchNorm, x: Array, training: bool) -> Result:
-    if not layer._uses_batch(x, training):
-        return None
-    (flat, offset), statistics = layer._flat_placement, np.empty((3, layer.width), x.dtype)
-    arrays = flat.memory[offset:], layer.epsilon, statistics, flat.gradient[offset:], layer._threads
-    batch_norm = native.kernels(x.dtype).batch_norm
-    y = batch_norm(x, None, *arrays)
-    layer._track(statistics[0], statistics[1], len(x))
-    return y, lambda dy: batch_norm(x, dy, *arrays)
+    return _as_program(layer, x, training, 0 if layer._uses_batch(x, training) else None)
+
+
+def _embedding(layer: Embedding, x: Array, training: bool) -> Result:
+    if (result := _as_program(layer, x, training)) is None or (tape := result[1]) is None:
+        return result
+
+    def pullback(dy: Array) -> Array:
+        layer.gradients["weight"].fill(0)  # the kernels write only the rows that were read
+        return tape(dy)
+
+    return result[0], pullback
 
 
 def _compiled(definition: type[BuiltIn]) -> type[BuiltIn]:
-    own: dict[type, Callable[..., Result]] = {Activation: _activation, BatchNorm: _batch_norm, Dropout: _dropout}
+    own: dict[type, Callable[..., Result]] = {
+        Activation: _activation,
+        BatchNorm: _batch_norm,
+        Dropout: _dropout,
+        Embedding: _embedding,
+        Residual: lambda layer, x, training: None,  # its layers run their own
+    }
     forward = next((own[kind] for kind in definition.__mro__ if kind in own), _as_program)
     members = {"__module__": __name__, "__doc__": definition.__doc__, "_op": definition._op}
     return type(definition.__name__, (definition,), members | {"_compiled_forward": forward})

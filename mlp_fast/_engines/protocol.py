@@ -12,16 +12,17 @@ from .._program.ops import Op, Program
 from .._program.plans import Plan
 
 type Method = Literal["forward", "finite_forward", "predict", "predict_proba"]
+type Outside = Callable[[Array], Array]  # from a batch's scores to the gradient at them
 NO_SHORTCUTS: dict[str, Callable[[object], Array | None]] = dict.fromkeys(
     ("forward", "predict", "predict_proba"), lambda x: None
 )
 
 
 class Engine(Protocol):
-    """Only `shortcuts` and `outputs` take input that has not been checked."""
+    """Only `shortcuts`, `outputs` and `step` take input that has not been checked."""
 
     program: Program
-    # Each gives a method's result for a float array in one native call, and None for whatever needs Python's checks.
+    # Each gives a method's result for a plain array in one native call, and None for whatever needs Python's checks.
     shortcuts: dict[str, Callable[[object], Array | None]]
     bfloat16: bool  # whether products are in it
 
@@ -49,8 +50,16 @@ class Engine(Protocol):
     def train(self, dataset: Dataset, batch: int, rates: Array, state: TrainingState, norms: Array | None) -> Array:
         """Take one step for each batch, stopping at a loss that is not finite. Returns losses and penalties as rows.
 
-        Each layer's gradient norms are added to `norms`.
+        Each op's gradient norms are added to `norms`. A penalty may be NaN to say that an update has overflowed.
         """
+
+    def step(
+        self, x: object, y: object, weights: object, summed: bool, rate: float, state: TrainingState
+    ) -> float | None:
+        """`checked_step` in one native call, or None for whatever needs Python. A `summed` y is the outside gradient."""
+
+    def checked_step(self, batch: Dataset, outside: Array | Outside | None, rate: float, state: TrainingState) -> float:
+        """One step. Returns the loss with the penalty: infinite if it made no update, and NaN if that overflowed."""
 
     def permutation(self, rng: np.random.Generator, rows: int) -> Array:
         """That of ``rng.permutation``."""

@@ -28,11 +28,11 @@ class Segment(Protocol):
 class LayerSegment:
     """One layer, through its own `forward` and `backward`."""
 
-    def __init__(self, op: Op) -> None:
-        self.ops: Sequence[Op] = (op,)
+    def __init__(self, ops: Sequence[Op]) -> None:
+        self.ops, op = ops, ops[-1]
         self.layer, self.held = op.layer, list(descendants(op.layer).values())
         self.dropouts = [each for each in (self.layer, *self.held) if isinstance(each, Dropout)]
-        self.reached = [each for _, each, _ in family_tree([op.layer])[1:] if each.parameters]
+        self.reached = [each for _, each, _ in family_tree([op.layer])[1:] if each.parameters and op.type is PYTHON]
         self.held_gradients = [each for layer in self.held for each in (layer.gradients._views or {}).values()]
         self.driven = frozenset(map(id, (self.layer, *self.held))) if op.type is PYTHON else None
 

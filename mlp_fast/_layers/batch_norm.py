@@ -43,7 +43,7 @@ class BatchNorm(Weighted):
     _op = OpType(
         "batch_norm",
         onnx=_onnx,
-        settings=("epsilon",),
+        settings=("epsilon", "momentum"),
         pytorch="BatchNorm1d",
         pytorch_arguments=(("width", "num_features"), ("epsilon", "eps"), ("momentum", "momentum")),
         needs_whole_batch=True,

@@ -1,6 +1,6 @@
 """What the built-in layers share: the checks around their arithmetic, and their one op."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from typing import Any, ClassVar, Self
 
@@ -26,6 +26,7 @@ class BuiltIn(Layer):
     _op: ClassVar[OpType]
     _fixed: ClassVar[tuple[str, ...]] = ()  # settings that programs have copied
     _takes_sparse: ClassVar[bool] = False
+    _holds_layers: ClassVar[bool] = False
     _not_pickled = (
         *Layer._not_pickled,
         "_last_output",
@@ -95,6 +96,9 @@ class BuiltIn(Layer):
     def _dtype_for(self, x: Rows) -> DTypeLike:
         return np.float64 if x.dtype.kind == "f" and x.dtype.itemsize >= 8 else np.float32
 
+    def _output_width(self, inputs: int) -> int:
+        return inputs
+
     def _forward(self, x: Rows, training: bool) -> Array:
         raise NotImplementedError
 
@@ -109,7 +113,7 @@ class BuiltIn(Layer):
         """The subclasses of the compiled front door run a kernel here, for whatever input it takes."""
         return None
 
-    def _op_settings(self) -> dict[str, float]:
+    def _op_settings(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self._op.settings}
 
     def _lower_to_ops(self, builder: Builder, x: Buffer, width: int) -> Buffer:
@@ -121,6 +125,18 @@ class BuiltIn(Layer):
         if name in self._fixed and name in vars(self):
             raise AttributeError(f"{type(self).__name__}.{name} cannot be changed: build a new layer")
         (Layer if name in ("parameters", "buffers", "gradients", "frozen") else object).__setattr__(self, name, value)
+
+
+def as_layers(layers: Iterable[Layer], holder: str) -> list[Layer]:
+    if not isinstance(layers, Iterable):
+        raise TypeError(f"layers must be a list of layers, not {layers!r}")
+    given = list(layers)
+    if not given:
+        raise ValueError(f"{holder} needs at least one layer")
+    for index, layer in enumerate(given):
+        if not isinstance(layer, Layer):
+            raise TypeError(f"layers[{index}] must be a layer, such as ReLU(), not {layer!r}")
+    return given
 
 
 def as_gradient(dy: ArrayLike, shape: tuple[int, ...], dtype: DTypeLike) -> Array:

@@ -22,7 +22,8 @@ def _layers_in(value: object, path: str, seen: set[int]) -> Iterator[tuple[str, 
 
 def _visit(layer: Layer, path: str, seen: set[int]) -> Iterator[tuple[str, Layer, dict[str, Layer]]]:
     children: dict[str, Layer] = {}
-    for name, value in () if is_built_in(layer) else list(vars(layer).items()):
+    holds_none = is_built_in(layer) and not getattr(layer, "_holds_layers", False)
+    for name, value in () if holds_none else list(vars(layer).items()):
         if name not in layer._not_pickled:
             children.update(_layers_in(value, name, seen))
     yield path, layer, children

@@ -1,29 +1,34 @@
 """The fully connected layer."""
 
-from inspect import getfullargspec
+from inspect import getfullargspec, signature
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from .._data.arrays import Array, Rows, as_numeric
-from .._data.settings import check_choice, check_dtype, check_integer
+from .._data.settings import check_choice, check_dtype, check_flag, check_integer
 from .._program.ops import OpType
 from .._program.tensors import Role
 from .initializers import INITIALIZERS, Initializer
 from .weighted import Weighted
+
+WIDE_INPUTS = 2048  # up to so many, a first layer that meets sparse rows is cheap to transpose
 
 
 class Dense(Weighted):
     """y = Wx + b, with `weight` of shape (outputs, inputs) and `bias` of shape (outputs,).
 
     A layer whose weights were read or set before it joined a network keeps them, so only its own `seed` fixes
-    those. It takes sparse input too.
+    those. It takes sparse input too. As a network's first layer with over 2,048 inputs, it keeps `weight` in Fortran
+    order, so that each input's weights lie together.
 
     Parameters
     ----------
     inputs, outputs : int
         The widths.
+    bias : bool, default True
+        Without one, y = Wx and the attribute `bias` is None.
     init : str or callable, optional
         "he", "glorot" or "lecun" (uniform), one of those with "_normal", "orthogonal", "zeros", or
         ``init(rng, shape)``. By default a network picks one to suit the next activation; a layer on its own, or
@@ -44,24 +49,28 @@ class Dense(Weighted):
 
     _op = OpType(
         "dense",
-        onnx=lambda g, op, x: g("Gemm", x, op.array("weight"), op.array("bias"), transB=1),
+        onnx=lambda g, op, x: g("Gemm", x, *map(op.array, op.tensors), transB=1),
         pytorch="Linear",
         pytorch_arguments=(("inputs", "in_features"), ("outputs", "out_features")),
     )
     _tensor_roles: ClassVar[dict[str, Role]] = {"weight": "weight", "bias": "bias"}
     _fixed = ("inputs", "outputs", "dtype", "init", "seed")
     _takes_sparse = True
+    _has_bias = True
 
     def __init__(
         self,
         inputs: int,
         outputs: int,
         *,
+        bias: bool = True,
         init: str | Initializer | None = None,
         seed: int | None = None,
         dtype: DTypeLike = "float32",
     ) -> None:
         self.inputs, self.outputs = check_integer("inputs", inputs), check_integer("outputs", outputs)
+        if not check_flag("bias", bias):
+            self._has_bias = False
         if init is not None and not callable(init):
             check_choice("init", init, INITIALIZERS)
         self.init = init
@@ -76,7 +85,8 @@ class Dense(Weighted):
         if training:
             self._kept = x
         y = x @ self.weight.T  # (rows, inputs) @ (inputs, outputs)
-        y += self.bias
+        if self._has_bias:
+            y += self.bias
         return y
 
     def _backward(self, dy: Array) -> Array:
@@ -89,7 +99,8 @@ class Dense(Weighted):
             np.matmul(dy.T, x, out=self.gradients["weight"])  # (outputs, rows) @ (rows, inputs)
         else:
             self.gradients["weight"] = (x.T @ dy).T
-        dy.sum(axis=0, out=self.gradients["bias"])
+        if self._has_bias:
+            dy.sum(axis=0, out=self.gradients["bias"])
 
     def _create(self) -> None:
         self._draw(np.random.default_rng(), INITIALIZERS["glorot"])
@@ -100,11 +111,13 @@ class Dense(Weighted):
         weight = as_numeric("init", draw(rng if self.seed is None else np.random.default_rng(self.seed), shape))
         if weight.shape != shape:
             raise ValueError(f"init must return an array of shape {shape}, not {weight.shape}")
-        self._adopt({"weight": weight, "bias": np.zeros(self.outputs)})
+        self._adopt({"weight": weight} | ({"bias": np.zeros(self.outputs)} if self._has_bias else {}))
 
     def _shapes(self) -> dict[str, tuple[int, ...]]:
-        return {"weight": (self.outputs, self.inputs), "bias": (self.outputs,)}
+        return {"weight": (self.outputs, self.inputs)} | ({"bias": (self.outputs,)} if self._has_bias else {})
 
     def settings(self) -> dict[str, Any]:
         passed_on = {"inputs": self.inputs, "outputs": self.outputs} if getfullargspec(type(self)).varkw else {}
-        return passed_on | {name: value for name, value in super().settings().items() if name not in ("init", "seed")}
+        named = {name: value for name, value in super().settings().items() if name not in ("bias", "init", "seed")}
+        takes_bias = passed_on or "bias" in signature(type(self)).parameters
+        return passed_on | named | ({"bias": False} if takes_bias and not self._has_bias else {})

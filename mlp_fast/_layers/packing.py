@@ -1,7 +1,7 @@
 """How layers' arrays come to share one flat vector."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -27,8 +27,11 @@ def aligned_zeros(size: int, dtype: DTypeLike) -> Array:
     return spare[start : start + size]
 
 
-def pack(layers: Sequence[Layer], dtype: DTypeLike) -> FlatVectors:
-    """Move the layers' arrays into one flat vector, and leave the layers with views of it."""
+def pack(layers: Sequence[Layer], dtype: DTypeLike, input_major: bool = False) -> FlatVectors:
+    """Move the layers' arrays into one flat vector, and leave the layers with views of it.
+
+    With `input_major`, the very first lies in Fortran order.
+    """
     offsets = [0]
     for layer in layers:
         offsets.append(offsets[-1] + sum(array.size for array in layer.parameters.values()))
@@ -39,7 +42,8 @@ def pack(layers: Sequence[Layer], dtype: DTypeLike) -> FlatVectors:
     def views(arrays: dict[str, Array], vector: Array, start: int) -> dict[str, Array]:
         result = {}
         for name, array in arrays.items():
-            result[name] = vector[start : start + array.size].reshape(array.shape)
+            order: Literal["C", "F"] = "F" if input_major and start == 0 else "C"
+            result[name] = vector[start : start + array.size].reshape(array.shape, order=order)
             start += array.size
         return result
 

@@ -1,4 +1,4 @@
-"""The built-in layers that have a weight and a bias."""
+"""The built-in layers that have a weight, and most a bias."""
 
 from functools import cached_property
 from typing import Any, ClassVar, Self
@@ -37,7 +37,9 @@ class Weighted(BuiltIn):
 
     def _adopt(self, arrays: dict[str, Array]) -> None:
         """They must be packed before the layer is used."""
-        vars(self)["parameters"] = NamedArrays({name: arrays.pop(name) for name in self._tensor_roles})
+        vars(self)["parameters"] = NamedArrays(
+            {name: arrays.pop(name) for name in self._tensor_roles if name in arrays}
+        )
         vars(self)["buffers"] = NamedArrays(arrays)
 
     def _created(self, name: str) -> Any:
@@ -67,9 +69,9 @@ class Weighted(BuiltIn):
         self.parameters["weight"] = values
 
     @property
-    def bias(self) -> Array:
-        """``parameters["bias"]``, of shape (outputs,). Assigning to it writes into the array."""
-        return self.parameters["bias"]
+    def bias(self) -> Any:
+        """``parameters["bias"]``, of shape (outputs,), or None. Assigning to it writes into the array."""
+        return self.parameters.get("bias")
 
     @bias.setter
     def bias(self, values: ArrayLike) -> None:
@@ -77,6 +79,9 @@ class Weighted(BuiltIn):
 
     def settings(self) -> dict[str, Any]:
         return {name: value for name, value in super().settings().items() if name != "dtype"}
+
+    def _output_width(self, inputs: int) -> int:
+        return self.outputs
 
     def _dtype_for(self, x: Rows) -> DTypeLike:
         return self.weight.dtype

@@ -1,12 +1,13 @@
 """What every loss has."""
 
+import math
 from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from .._data.arrays import Array, as_finite, as_numeric, as_rows
+from .._data.arrays import Array, as_finite, as_numeric, as_rows, require
 from .._storage.pickles import Versioned
 
 
@@ -21,6 +22,9 @@ class Loss(Versioned):
         By which a built-in loss can be given.
     classifies : bool
         Whether `predict` gives classes or labels.
+    separable : bool
+        Set it beside an `evaluate` that sums one function over the columns of y, however many they are. It allows a
+        weight for each column.
 
     Examples
     --------
@@ -35,7 +39,15 @@ class Loss(Versioned):
 
     name: ClassVar[str]
     classifies: ClassVar[bool] = False
+    separable: ClassVar[bool] = False
+    _target_range: ClassVar[tuple[float, float]] = (-math.inf, math.inf)
+    _out_of_range: ClassVar[str] = ""  # what is said of a target beyond that
     _heads: ClassVar[dict[str, str]] = {"predict": "values"}  # of a built-in loss, as a Program lists them
+
+    def __init_subclass__(cls, **options: object) -> None:
+        super().__init_subclass__(**options)
+        if "evaluate" in vars(cls) and "separable" not in vars(cls):  # its parent's says nothing of this one
+            cls.separable = False
 
     def evaluate(self, scores: Array, targets: Array) -> tuple[Array, Array]:
         """Compute each row's loss and its gradient.
@@ -141,11 +153,30 @@ class Loss(Versioned):
         given = as_numeric(name, y)
         table = as_rows(name, given, width)[0]
         values = as_finite(name, given, dtype)
-        self._check_range(name, values)
+        if self._out_of_range:
+            low, high = self._target_range
+            require(name, values, (values >= low) & (values <= high), self._out_of_range)
         return values.reshape(table.shape)
 
-    def _check_range(self, name: str, y: Array) -> None:
-        """Refuse targets that the loss is not defined for."""
+    def _outputs_of_targets(self, outputs: int) -> Array:
+        """For each column of y, the outputs that it is compared with."""
+        return np.arange(outputs).reshape(self.target_width(outputs), -1)
+
+    def _evaluate_weighted(self, scores: Array, targets: Array, weights: Array | None) -> tuple[Array, Array]:
+        if weights is not None and weights.ndim == 2:  # each target becomes a row of its own
+            outputs, gradient = self._outputs_of_targets(scores.shape[1]), np.empty_like(scores)
+            values, slopes = self._evaluate_weighted(
+                scores[:, outputs].reshape(targets.size, -1), targets.reshape(-1, 1), weights.ravel()
+            )
+            gradient[:, outputs] = slopes.reshape(len(scores), *outputs.shape)
+            return values.reshape(targets.shape).sum(axis=1), gradient
+        values, gradient = self.evaluate(scores, targets)
+        if np.shape(values) != scores.shape[:1] or np.shape(gradient) != scores.shape:
+            raise ValueError(
+                f"{type(self).__name__}.evaluate must return a loss for each row and a gradient like the scores: "
+                f"shapes {scores.shape[:1]} and {scores.shape}, not {np.shape(values)} and {np.shape(gradient)}"
+            )
+        return (values, gradient) if weights is None else (values * weights, gradient * weights[:, None])
 
     def best_constant(self, targets: Array, weights: Array | None, outputs: int) -> Array | None:
         """Find the scores of a good prediction that ignores the input. A fit that is no better gets a warning.
@@ -154,8 +185,8 @@ class Loss(Versioned):
         ----------
         targets : ndarray of shape (rows, columns)
             As `targets` returns them.
-        weights : ndarray of shape (rows,) or None
-            Of the rows.
+        weights : ndarray of shape (rows,) or (rows, columns), or None
+            Of the rows, or for a `separable` loss of each target.
         outputs : int
             The width of the last layer.
 

@@ -15,13 +15,11 @@ from .base import Loss, safe_log, weighted_mean
 @dataclass(frozen=True)
 class _Classification(Loss):
     classifies = True
+    _target_range, _out_of_range = (0, 1), "is not a probability from 0 to 1"
     label_smoothing: float = 0.0
 
     def __post_init__(self) -> None:
         vars(self)["label_smoothing"] = check_number("label_smoothing", self.label_smoothing, 0, 1)
-
-    def _check_range(self, name: str, y: Array) -> None:
-        require(name, y, (y >= 0) & (y <= 1), "is not a probability from 0 to 1")
 
 
 @dataclass(frozen=True)
@@ -43,7 +41,7 @@ class BinaryCrossEntropy(_Classification):
     array([0.693])
     """
 
-    name = "binary_cross_entropy"
+    name, separable = "binary_cross_entropy", True
     _heads: ClassVar[dict[str, str]] = {"predict": "labels", "predict_proba": "sigmoids"}
 
     def evaluate(self, scores: Array, targets: Array) -> tuple[Array, Array]:

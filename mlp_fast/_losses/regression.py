@@ -1,5 +1,6 @@
 """Losses for values."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
@@ -26,7 +27,7 @@ class MSE(Loss):
     array([2.])
     """
 
-    name = "mse"
+    name, separable = "mse", True
 
     def evaluate(self, scores: Array, targets: Array) -> tuple[Array, Array]:
         error = scores - targets
@@ -47,7 +48,7 @@ class Absolute(Loss):
     array([2.])
     """
 
-    name = "absolute"
+    name, separable = "absolute", True
 
     def evaluate(self, scores: Array, targets: Array) -> tuple[Array, Array]:
         error = scores - targets
@@ -73,7 +74,7 @@ class Huber(Loss):
     array([1.5])
     """
 
-    name = "huber"
+    name, separable = "huber", True
     delta: float = 1.0
 
     def __post_init__(self) -> None:
@@ -106,7 +107,7 @@ class Quantile(Loss):
     array([0.4])
     """
 
-    name = "quantile"
+    name, separable = "quantile", True
     quantiles: Sequence[float] = (0.5,)
 
     def __post_init__(self) -> None:
@@ -148,7 +149,8 @@ class Poisson(Loss):
     array([1.])
     """
 
-    name = "poisson"
+    name, separable = "poisson", True
+    _target_range, _out_of_range = (0, math.inf), "is negative, and so not a count"
     _heads: ClassVar[dict[str, str]] = {"predict": "rates"}
 
     def evaluate(self, scores: Array, targets: Array) -> tuple[Array, Array]:
@@ -160,9 +162,6 @@ class Poisson(Loss):
             rates = np.exp(scores)
         require("the score at ", scores, np.isfinite(rates), "overflows as a rate: is x scaled as in training?")
         return rates
-
-    def _check_range(self, name: str, y: Array) -> None:
-        require(name, y, y >= 0, "is negative, and so not a count")
 
     def best_constant(self, targets: Array, weights: Array | None, outputs: int) -> Array:
         return safe_log(weighted_mean(targets, weights))
@@ -181,7 +180,7 @@ class Gaussian(Loss):
     array([2.])
     """
 
-    name = "gaussian"
+    name, separable = "gaussian", True
     _heads: ClassVar[dict[str, str]] = {"predict": "means"}
 
     def evaluate(self, scores: Array, targets: Array) -> tuple[Array, Array]:
@@ -200,6 +199,9 @@ class Gaussian(Loss):
 
     def outputs_for(self, y: Array) -> int:
         return 2 * super().outputs_for(y)
+
+    def _outputs_of_targets(self, outputs: int) -> Array:
+        return np.arange(outputs).reshape(2, -1).T
 
     def best_constant(self, targets: Array, weights: Array | None, outputs: int) -> Array:
         mean = weighted_mean(targets, weights)

@@ -9,39 +9,35 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .._data.settings import check_choice, check_number
-from .._layers.activations import ACTIVATIONS, Activation, Sigmoid
+from .._layers.activations import ACTIVATIONS, Sigmoid
 from .._layers.base import Layer
-from .._layers.built_in import BuiltIn, is_built_in
+from .._layers.built_in import BuiltIn, as_layers, is_built_in
 from .._layers.children import family_tree
-from .._layers.dense import Dense
+from .._layers.dense import WIDE_INPUTS, Dense
 from .._layers.dropout import Dropout
-from .._layers.initializers import INITIALIZERS, Initializer
+from .._layers.embedding import Embedding
+from .._layers.initializers import Initializer
 from .._layers.packing import pack
+from .._layers.residual import Residual
 from .._layers.weighted import Weighted
 from .._losses import LOSSES
 from .._losses.base import Loss
 from .._losses.classification import BinaryCrossEntropy, CrossEntropy
 from .._program.ops import Buffer, Builder, Program
 from .._program.tensors import Parameters
+from .initialisation import initialise
 
 
 def own(layers: Iterable[Layer]) -> tuple[Layer, ...]:
     """The layers themselves, but copies of any that are in use already."""
-    if not isinstance(layers, Iterable):
-        raise TypeError(f"layers must be a list of layers, not {layers!r}")
-    given = list(layers)
-    if not given:
-        raise ValueError("a network needs at least one layer")
-    for index, layer in enumerate(given):
-        if not isinstance(layer, Layer):
-            raise TypeError(f"layers[{index}] must be a layer, such as ReLU(), not {layer!r}")
+    given = as_layers(layers, "a network")
     families = [[each for _, each, _ in family_tree([layer])] for layer in given]
     in_use = {index for index, family in enumerate(families) if any(each._held_layers is not None for each in family)}
     memo: dict[int, Any] = {id(layer): layer for index, layer in enumerate(given) if index not in in_use}
     held = {id(each) for family in families for each in family[1:]}
     owned: list[Layer] = []
     for index, layer in enumerate(given):
-        if id(layer) in held and is_built_in(layer) and not isinstance(layer, Weighted):
+        if id(layer) in held and is_built_in(layer) and not isinstance(layer, Weighted | Residual):
             owned.append(copy.deepcopy(layer))  # its holder keeps the original
         elif not any(layer is earlier for earlier in given[:index]):
             owned.append(copy.deepcopy(layer, memo) if index in in_use else layer)  # references to each other stay
@@ -89,57 +85,56 @@ def refuse_squashed_scores(layers: Sequence[Layer], loss: Loss) -> None:
         )
 
 
-def measure(layers: Sequence[Layer], dtype: DTypeLike) -> list[int]:
-    """The width of the input, and of each layer's output."""
-    known = [layer.inputs for layer in layers if layer.inputs is not None]
-    if not known:
+def _input_width(layers: Sequence[Layer]) -> int:
+    known = next((layer.inputs for layer in layers if layer.inputs is not None), None)
+    if isinstance(layers[0], Embedding):
+        return layers[0]._inputs_for(known)
+    if known is None:
         raise ValueError("a network needs a layer that fixes its width, such as Dense, or one that sets its inputs")
-    widths = known[:1]
+    return known
+
+
+def measure(layers: Sequence[Layer], inputs: int, dtype: DTypeLike, name: str = "layers") -> list[int]:
+    """The width of the input, and of each layer's output."""
+    widths = [inputs]
     for index, layer in enumerate(layers):
-        if layer.inputs not in (None, widths[-1]):
-            raise ValueError(f"layers[{index}], {layer!r}, takes {layer.inputs} inputs but is given {widths[-1]}")
-        if type(layer).forward is BuiltIn.forward:
-            widths.append(layer.outputs if isinstance(layer, Weighted) else widths[-1])
+        place, width = f"{name}[{index}]", widths[-1]
+        if isinstance(layer, Embedding) and place != "layers[0]":
+            raise ValueError(f"{place} is an Embedding, which reads its ids from x and so must be the first layer")
+        if layer.inputs not in (None, width):
+            raise ValueError(f"{place}, {layer!r}, takes {layer.inputs} inputs but is given {width}")
+        if isinstance(layer, Residual) and (end := measure(layer.layers, width, dtype, f"{place}.layers")[-1]) != width:
+            raise ValueError(f"{place} adds its layers' output to its input, but they turn {width} columns into {end}")
+        if isinstance(layer, BuiltIn) and type(layer).forward in (BuiltIn.forward, Embedding.forward):
+            widths.append(layer._output_width(width))
             continue
         try:
             with np.errstate(all="ignore"):
-                shape = np.shape(copy.deepcopy(layer).forward(np.ones((2, widths[-1]), dtype), training=False))
+                shape = np.shape(copy.deepcopy(layer).forward(np.ones((2, width), dtype), training=False))
         except ValueError as error:
-            error.add_note(f"layers[{index}] was given {widths[-1]} columns. A first layer can set its own inputs.")
+            error.add_note(f"{place} was given {width} columns. A first layer can set its own inputs.")
             raise
         if len(shape) != 2 or shape[0] != 2:
-            raise ValueError(f"layers[{index}], {layer!r}, must return one row for each row, not shape {shape} for 2")
+            raise ValueError(f"{place}, {layer!r}, must return one row for each row, not shape {shape} for 2")
         widths.append(shape[1])
     return widths
 
 
-def _suited(layers: Sequence[Layer], index: int) -> Initializer:
-    for layer in layers[index + 1 :]:
-        if isinstance(layer, Activation):
-            return layer._initializer(first=not any(isinstance(each, Dense) for each in layers[:index]))
-        if isinstance(layer, Dense):
-            break
-    return INITIALIZERS["glorot"]
-
-
-def _initialise(layers: Sequence[Layer], held: Sequence[Layer], seed: int, rng: np.random.Generator) -> None:
-    for index, layer in enumerate([*layers, *held]):
-        if isinstance(layer, Dense) and "parameters" not in vars(layer):
-            layer._draw(rng, _suited(layers, index))
-        elif isinstance(layer, Dropout) and layer.seed is None:
-            vars(layer)["seed"] = int(np.random.SeedSequence([seed, 2, index]).generate_state(1)[0])
-
-
 def lower(layers: Sequence[Layer], loss: Loss, seed: int, rng: np.random.Generator, dtype: DTypeLike) -> Program:
-    widths, tree = measure(layers, dtype), family_tree(layers)
+    widths, tree = measure(layers, _input_width(layers), dtype), family_tree(layers)
     loss.target_width(widths[-1])
-    _initialise(layers, [child for _, _, children in tree for child in children.values()], seed, rng)
-    flat = pack([layer for _, layer, _ in tree], dtype)
+    for _, layer, children in tree:
+        if isinstance(layer, Residual):
+            layer._refuse_shared_layers(children)
+    initialise(layers, [child for _, _, children in tree for child in children.values()], seed, rng)
+    input_major = isinstance(layers[0], Dense) and is_built_in(layers[0]) and widths[0] > WIDE_INPUTS
+    flat = pack([layer for _, layer, _ in tree], dtype, input_major)
     for _, layer, children in tree:
         vars(layer)["_held_layers"] = children
     builder, x = Builder(), Buffer(0, widths[0])
-    for builder.position, layer in enumerate(layers):
-        x = layer._lower_to_ops(builder, x, widths[builder.position + 1])
+    for position, layer in enumerate(layers):
+        builder.position, builder.path = position, f"layers.{position}"
+        x = layer._lower_to_ops(builder, x, widths[position + 1])
     trained = (each for op in builder.ops for each in op.tensors.values() if each.offset is not None)
     parameters = Parameters(trained, flat.memory[: flat.gradient.size], flat.gradient)
     heads = loss._heads if type(loss) in LOSSES.values() else {}  # a user's subclass may compute anything
@@ -150,13 +145,20 @@ def refuse_changed_children(program: Program) -> None:
     """A file and an optimizer's state know each array by its place."""
     if not program.calls_python:
         return
-    now = {path: layer for path, layer, _ in family_tree([op.layer for op in program.ops])}
+    now = {path: layer for path, layer, _ in family_tree([ops[-1].layer for ops in program._ops_by_layer])}
     for path, layer in (*now.items(), *program.layers.items()):
         if now.get(path) is not program.layers.get(path) and (layer.parameters or layer.buffers):
             raise ValueError(
                 f"{path}, {layer!r}, has been added, moved or removed since the network was built: create it in its "
                 "holder's __init__, or build a new network from these layers"
             )
+
+
+def refuse_to_train(program: Program) -> None:
+    """Unless there is something to train, as it was built."""
+    refuse_changed_children(program)
+    if all(each.layer.frozen for each in program.parameters):
+        raise ValueError("there is nothing to train: every layer with parameters is frozen")
 
 
 def dense_stack(

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import math
 import os
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -22,8 +23,9 @@ from .._data.arrays import (
     require,
     row_blocks,
 )
-from .._data.dataset import Batches, BatchLike, ClassWeight, Dataset, DatasetReader
+from .._data.dataset import Batches, BatchLike, ClassWeight, Dataset
 from .._data.frames import InputNames, Name, column_names, plain_names
+from .._data.reader import DatasetReader
 from .._data.settings import (
     Precision,
     check_choice,
@@ -38,23 +40,26 @@ from .._engines.protocol import Engine, Method
 from .._layers.base import Layer
 from .._layers.built_in import LAYERS, BuiltIn
 from .._layers.dense import Dense
+from .._layers.embedding import Embedding
 from .._layers.initializers import Initializer
 from .._losses import as_loss
 from .._losses.base import Loss
 from .._optimizers import OPTIMIZERS
 from .._optimizers.adaptive import Adam
 from .._optimizers.base import Optimizer
+from .._optimizers.schedules import Schedule
 from .._optimizers.state import TrainingState
 from .._program.ops import Program
 from .._program.plans import Plan
 from .._storage import networks
 from .._storage.migrations import upgrade_optimizer_state
 from .._storage.pickles import pickle_state, unpickle_state
+from .._training import single_steps
 from .._training.history import History
 from .._training.loaders import ArrayLoader, Loader, Shuffler, StreamLoader
 from .._training.loop import Trainer
-from .._training.metrics import metrics_for
 from .._training.stopping import EarlyStopping
+from .._training.validation import Validation
 from . import assembly
 from .faithfulness import require_same_scores
 from .inference import activations, infer
@@ -137,9 +142,10 @@ class Network:
 
     def _name_inputs(self, names: InputNames) -> None:
         program, self._names = self.program, names
-        widths, takes_sparse = (program.widths[0], program.widths[-1]), isinstance(program.ops[0].layer, Dense)
+        widths, first = (program.widths[0], program.widths[-1]), program.ops[0].layer
+        takes_sparse, ids = isinstance(first, Dense), first if isinstance(first, Embedding) else None
         self._reader = DatasetReader(
-            *widths, program.dtype, program.loss, takes_sparse, self._engine.is_finite, names.arrange
+            *widths, program.dtype, program.loss, takes_sparse, ids, self._engine.is_finite, names.arrange
         )
 
     @classmethod
@@ -195,12 +201,12 @@ class Network:
     @property
     def layers(self) -> tuple[Layer, ...]:
         """The layers, whose weights are the live ones."""
-        return tuple(op.layer for op in self.program.ops)
+        return tuple(ops[-1].layer for ops in self.program._ops_by_layer)
 
     @property
     def widths(self) -> tuple[int, ...]:
         """The width of the input, and of each layer's output."""
-        return self.program.widths
+        return self.program.widths[0], *(ops[-1].target.width for ops in self.program._ops_by_layer)
 
     @property
     def loss(self) -> Loss:
@@ -323,7 +329,7 @@ class Network:
 
     def _infer(self, x: Inputs, method: Method) -> Array:
         small_integers = type(x) is np.ndarray and x.dtype.kind in "biu" and x.size <= SMALL_INPUT
-        if small_integers and (result := self._engine.shortcuts[method](np.asarray(x, self.dtype))) is not None:
+        if small_integers and (result := self._engine.shortcuts[method](np.asarray(x, np.float64))) is not None:
             return result
         return infer(self._engine, self._reader, x, method)
 
@@ -338,7 +344,7 @@ class Network:
         shuffle: bool | Callable[[int], ArrayLike] = True,
         sample_weight: ArrayLike | None = None,
         class_weight: ClassWeight | None = None,
-        validation: float | BatchLike | None = None,
+        validation: float | BatchLike | Batches | None = None,
         metric: Metric | None = None,
         patience: int | None = None,
         min_delta: float = 0.0,
@@ -364,12 +370,13 @@ class Network:
             "auto" is 128 rows, or an iterable's batches as they come. None is all rows.
         shuffle : bool or callable, default True
             Whether to reshuffle for each epoch, or a function from the number of rows to their order.
-        sample_weight : array-like of shape (rows,), optional
-            They are scaled to a mean of 1 over the training rows. Those of an iterable count as given.
+        sample_weight : array-like of shape (rows,), (rows, columns) or (1, columns), optional
+            For each row, each target or each column of y. They are scaled to a mean of 1 over the training rows; those
+            of an iterable count as given. A target whose weight is 0 may be missing.
         class_weight : "balanced", sequence or dict, optional
             A weight for each class.
-        validation : float or tuple, optional
-            (x, y), (x, y, sample_weight), or the fraction of rows to hold out.
+        validation : float, tuple, iterable or callable, optional
+            The fraction of rows to hold out; (x, y) or (x, y, sample_weight); or batches, as `x` takes them.
         metric : {"accuracy", "r2"} or callable, optional
             ``metric(network, x, y)``, on the validation rows. Higher is better.
         patience : int, optional
@@ -419,7 +426,7 @@ class Network:
                     check_same_order({"x": x, "y": y, "sample_weight": sample_weight})
                     x = as_numeric("x", names.learn("x", cast(Inputs, x)))
                 loader = ArrayLoader(
-                    reader, (x, y, sample_weight), validation, class_weight, batch_size, order, self._seed
+                    reader, (x, y, sample_weight), validation, class_weight, batch_size, order, self._seed, epochs
                 )
                 if warn:
                     reader.warn_of_offsets(x)
@@ -430,20 +437,107 @@ class Network:
             min_delta, stopping = check_number("min_delta", min_delta), None
             if patience is not None:
                 stopping = EarlyStopping(engine.program.memory, check_integer("patience", patience), min_delta)
-            scorer = None if metric is None else self._scorer(metric, loader.validation)
+            held_out = None
+            if loader.validation is not None:
+                scorer = partial(metric, self) if callable(metric) else metric
+                held_out = Validation(loader.validation, scorer, self.loss, self.predict)
+            elif metric is not None:
+                raise ValueError("a metric needs validation rows")
             bound = [partial(callback, self) for callback in ([callbacks] if callable(callbacks) else callbacks)]
-            assembly.refuse_changed_children(engine.program)
-            if all(each.layer.frozen for each in engine.program.parameters):
-                raise ValueError("there is nothing to train: every layer with parameters is frozen")
+            assembly.refuse_to_train(engine.program)
             if optimizer is not state.optimizer:
                 state.start(optimizer, engine.program.parameters)
             if epochs == 0:
                 return History()
             accept = None if names.names == self._names.names and y is not None else partial(self._name_inputs, names)
-            trainer = Trainer(engine, state, loader, stopping, scorer, gradient_norms, accept)
+            trainer = Trainer(engine, state, loader, stopping, held_out, gradient_norms, accept)
             return trainer.run(epochs, bound, progress, warn)
         finally:
             self._fitting.release()
+
+    def step(
+        self,
+        x: Inputs,
+        y: ArrayLike | None = None,
+        *,
+        output_gradient: ArrayLike | Callable[[Array], ArrayLike] | None = None,
+        sample_weight: ArrayLike | None = None,
+        optimizer: Optimizer | str | None = None,
+    ) -> float | None:
+        """Make one update from one batch. To a schedule, each step is an epoch.
+
+        Parameters
+        ----------
+        x : array-like, frame or sparse matrix of shape (rows, inputs)
+            The batch, or a lone row.
+        y : array-like, optional
+            As for `fit`.
+        output_gradient : array-like of shape (rows, outputs) or callable, optional
+            In place of y and the loss: the gradient of a loss of your own at the scores. Rows are summed, so divide by
+            their number for a mean. Dropout and BatchNorm make this step's scores differ from those of `forward`; a
+            function is given this step's, and returns the gradient.
+        sample_weight : array-like, optional
+            As for `fit`, but they count as given.
+        optimizer : Optimizer or {"sgd", "rmsprop", "adam", "adamw"}, optional
+            None continues the last fit or step, and so does one that differs from the last by a fixed rate at most.
+            The first default is ``Adam()``.
+
+        Returns
+        -------
+        float or None
+            The batch's mean loss and penalty before the update, or None with `output_gradient`.
+
+        Raises
+        ------
+        DivergenceError
+            If the loss or the update is not finite. The weights stay finite.
+
+        Examples
+        --------
+        >>> import mlp_fast as nn
+        >>> net = nn.Network([nn.Dense(1, 1, init="zeros")])
+        >>> net.step([[1]], [2], optimizer=nn.SGD(0.25)), net.step([[1]], [2])
+        (2.0, 0.5)
+        """
+        summed = y is None
+        if summed is (output_gradient is None):
+            raise TypeError("step needs either y or output_gradient")
+        if not self._fitting.acquire(False):
+            raise RuntimeError("this network is already being fitted")
+        try:
+            state, loss = self._state, None
+            if (last := state.optimizer) is not None and (optimizer is None or optimizer is last):
+                rate = last.learning_rate if type(last.learning_rate) is float else single_steps.scheduled_rate(state)
+                loss = self._engine.step(x, output_gradient if summed else y, sample_weight, summed, rate, state)
+            if loss is None:
+                loss = self._checked_step(x, y, output_gradient, sample_weight, optimizer)
+            if not math.isfinite(loss):
+                single_steps.diverge(loss, self._engine, state)
+            state.epoch += 1
+            if (
+                type(schedule := state.optimizer.learning_rate) is not float
+                and isinstance(schedule, Schedule)
+                and not summed
+            ):
+                schedule.observe(loss, state.schedule_memory)
+            return None if summed else loss
+        finally:
+            self._fitting.release()
+
+    def _checked_step(
+        self, x: Inputs, y: Any, output_gradient: Any, weights: Any, given: Optimizer | str | None
+    ) -> float:
+        state, optimizer, names = self._state, self._optimizer_for_fit(given), InputNames(self._names.names)
+        reader = self._reader._replace(arrange=names.learn)
+        batch, outside = single_steps.read_step(reader, x, y, weights, output_gradient)
+        assembly.refuse_to_train(self.program)
+        if optimizer is state.optimizer or single_steps.continues(optimizer, state.optimizer):
+            state.optimizer = optimizer
+        else:
+            state.start(optimizer, self.program.parameters)
+        if names.names != self._names.names:
+            self._name_inputs(names)
+        return self._engine.checked_step(batch, outside, single_steps.scheduled_rate(state), state)
 
     def _optimizer_for_fit(self, optimizer: Optimizer | str | None) -> Optimizer:
         if optimizer is None and self._state.missing:
@@ -454,18 +548,6 @@ class Network:
         if optimizer is None:
             return self._state.optimizer or Adam()
         return optimizer if isinstance(optimizer, Optimizer) else check_choice("optimizer", optimizer, OPTIMIZERS)()
-
-    def _scorer(self, metric: Metric, validation: Dataset | None) -> Callable[[], float]:
-        if validation is None:
-            raise ValueError("a metric needs validation rows")
-        x, y, weights, _ = validation.gather(0, validation.size)
-        if callable(metric):
-            targets = y[:, 0] if y.shape[1] == 1 else y
-            if self.loss.classifies and (targets == np.round(targets)).all():
-                targets = targets.astype(np.int64)
-            return lambda: float(metric(self, x, targets))
-        named = check_choice(f"metric for {self.loss!r}", metric, metrics_for(self.loss))
-        return lambda: named(self.predict(x), y, weights)
 
     def _dataset(
         self, x: Inputs, y: ArrayLike, sample_weight: ArrayLike | None, class_weight: ClassWeight | None
@@ -534,7 +616,8 @@ class Network:
         >>> nn.Network([nn.Dense(1, 1, init="zeros")]).loss_and_gradient([[3]], [2])
         (2.0, array([-6., -2.], dtype=float32))
         """
-        return self._engine.loss_and_gradient(self._dataset(x, y, sample_weight, class_weight))
+        loss, gradient = self._engine.loss_and_gradient(self._dataset(x, y, sample_weight, class_weight))
+        return loss, self.program.parameters._row_major(gradient)
 
     def objective(
         self,
@@ -586,7 +669,7 @@ class Network:
         Returns
         -------
         ndarray of shape (rows, inputs)
-            For a frame, its columns are those of the frame.
+            For a frame, its columns are those of the frame. A column of ids gets 0.
 
         Examples
         --------
@@ -594,7 +677,7 @@ class Network:
         >>> nn.Network.from_sizes([2, 8, 3]).input_gradient(np.ones((5, 2)), output=0).shape
         (5, 2)
         """
-        engine, inputs, outputs = self._engine, self.widths[0], self.widths[-1]
+        engine, inputs, outputs = self._engine, self._reader.inputs, self._reader.outputs
         rows, lone = as_rows("x", as_numeric("x", self._names.arrange("x", x)), inputs)
         if output is None and outputs > 1:
             raise ValueError(f"say which of the {outputs} outputs to differentiate: pass output=")
@@ -604,9 +687,9 @@ class Network:
         index = index + np.zeros(len(rows), index.dtype)
         require("output", index, (index >= 0) & (index < outputs), "is not an output's index")
         gradient = np.empty(rows.shape, self.dtype)
-        for start, stop in row_blocks(len(rows), max(self.widths)):
+        for start, stop in row_blocks(len(rows), max(self.program.widths)):
             dy = (index[start:stop, None] == np.arange(outputs)).astype(self.dtype)
-            gradient[start:stop] = engine.input_gradient(as_finite("x", rows[start:stop], self.dtype, start), dy)
+            gradient[start:stop] = engine.input_gradient(self._reader.block("x", rows[start:stop], start), dy)
         if (places := self._names.places("x", x)) is not None:  # laid out as the frame is
             gradient, arranged = np.zeros((len(rows), len(column_names(x) or ())), self.dtype), gradient
             gradient[:, places] = arranged
@@ -680,7 +763,7 @@ class Network:
         >>> nn.Network.from_sizes([2, 3, 1]).get_parameters().shape
         (13,)
         """
-        return self.program.parameters.values.copy()
+        return self.program.parameters._row_major(self.program.parameters.values.copy())
 
     def set_parameters(self, vector: ArrayLike) -> None:
         """Overwrite the parameters.
@@ -701,7 +784,8 @@ class Network:
         values = as_numeric("vector", vector)
         if values.shape != (self.n_parameters,):
             raise ValueError(f"vector must have shape ({self.n_parameters},), not {values.shape}")
-        self.program.parameters.values[:] = as_finite("vector", values, self.dtype)
+        parameters = self.program.parameters
+        parameters.values[:] = parameters._as_laid_out(as_finite("vector", values, self.dtype))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the network and its training state to one safetensors file, atomically.
@@ -779,7 +863,7 @@ class Network:
             precision=self._precision,
             input_names=self._names.names,
             optimizer=state.optimizer,
-            optimizer_state=state.arrays,
+            optimizer_state=self._with_flat_vectors(self.program.parameters._row_major, state.arrays),
             training=state.record(),
         )
 
@@ -792,7 +876,13 @@ class Network:
         if contents.optimizer is not None:
             self._state.start(contents.optimizer, parameters)
             arrays = upgrade_optimizer_state(contents.training, contents.optimizer_state, parameters, self.layers)
-        self._state.resume(contents.training, arrays)
+        self._state.resume(contents.training, self._with_flat_vectors(parameters._as_laid_out, arrays))
+
+    def _with_flat_vectors(self, convert: Callable[[Array], Array], arrays: dict[str, Array]) -> dict[str, Array]:
+        """What is stored does not depend on the order in which a tensor lies in memory."""
+        return {
+            name: convert(each) if np.shape(each) == (self.n_parameters,) else each for name, each in arrays.items()
+        }
 
     def __getstate__(self) -> dict[str, Any]:
         ours = ("_seed", "_n_threads", "_precision", "_state", "_engine", "_names", "_reader", "_fitting")

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from .._data.arrays import Array, Inputs, Rows, as_finite, as_rows, row_blocks
-from .._data.dataset import DatasetReader
+from .._data.arrays import Array, Inputs, Rows, as_rows, row_blocks
+from .._data.reader import DatasetReader
 from .._engines.protocol import Engine, Method
 from .._losses.base import Loss
 
@@ -14,13 +14,13 @@ def infer(engine: Engine, reader: DatasetReader, x: Inputs, method: Method) -> A
         rows = reader.sparse("x", rows)
     result = _at_once(engine, rows, method)
     if result is None:
-        result = _by_blocks(engine, rows, method)
+        result = _by_blocks(engine, reader, rows, method)
     return result[0] if lone else result
 
 
 def activations(engine: Engine, reader: DatasetReader, x: Inputs) -> list[Array]:
     rows, lone = as_rows("x", reader.arrange("x", x), reader.inputs)
-    rows = as_finite("x", rows, reader.dtype) if isinstance(rows, np.ndarray) else reader.sparse("x", rows)
+    rows = reader.block("x", rows) if isinstance(rows, np.ndarray) else reader.sparse("x", rows)
     return [output[0] if lone else output for output in engine.outputs(rows, True) or ()]
 
 
@@ -31,12 +31,12 @@ def _at_once(engine: Engine, rows: Rows, method: Method) -> Array | None:
     return None if scores is None else _finish(engine.program.loss, scores, method)
 
 
-def _by_blocks(engine: Engine, rows: Rows, method: Method) -> Array:
+def _by_blocks(engine: Engine, reader: DatasetReader, rows: Rows, method: Method) -> Array:
     program, dense = engine.program, isinstance(rows, np.ndarray)
     empty = _finish(program.loss, np.zeros((0, program.widths[-1]), program.dtype), method)
     result = np.empty((rows.shape[0], *empty.shape[1:]), empty.dtype)
     for start, stop in row_blocks(rows.shape[0], max(program.widths if dense else program.widths[1:])):
-        block = as_finite("x", rows[start:stop], program.dtype, start) if dense else rows[start:stop]
+        block = reader.block("x", rows[start:stop], start) if dense else rows[start:stop]
         found = _at_once(engine, block, method)
         result[start:stop] = _from_scores(engine, block, method, start) if found is None else found
     return result

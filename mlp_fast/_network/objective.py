@@ -19,7 +19,8 @@ class Objective:
     def __call__(self, parameters: ArrayLike) -> tuple[float, Array]:
         self._set_parameters(parameters)
         self._calls += 1
-        return self._engine.loss_and_gradient(self._dataset)
+        loss, gradient = self._engine.loss_and_gradient(self._dataset)
+        return loss, self._engine.program.parameters._row_major(gradient)
 
     def compare_with_constant(self, final_loss: float) -> None:
         """Give the FitWarning that `fit` would, if the network is now no better than a constant."""

@@ -21,7 +21,7 @@ def _average_into(moment: Array, value: Array, decay: float) -> None:
         moment[:] = value
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class RMSprop(Optimizer):
     """Divide the gradient by the root of its running mean square.
 
@@ -33,7 +33,7 @@ class RMSprop(Optimizer):
         The decay of the mean square.
     epsilon : float, default 1e-8
         Is added to the root.
-    l1, l2, weight_decay, clip_norm, convention : optional
+    l1, l2, weight_decay, clip_norm, convention, lazy : optional
         As for `Optimizer`.
 
     Examples
@@ -61,7 +61,7 @@ class RMSprop(Optimizer):
         return super()._kernel_settings() | {"rule": "rmsprop", "beta2": self.rho, "epsilon": self.epsilon}
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Adam(Optimizer):
     """Step along the gradient's running mean, divided by the root of its running mean square.
 
@@ -73,7 +73,7 @@ class Adam(Optimizer):
         The decays of the mean and of the mean square.
     epsilon : float, default 1e-8
         Is added to the root.
-    l1, l2, weight_decay, clip_norm, convention : optional
+    l1, l2, weight_decay, clip_norm, convention, lazy : optional
         As for `Optimizer`.
 
     Examples
@@ -108,7 +108,7 @@ class Adam(Optimizer):
         return super()._kernel_settings() | own
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class AdamW(Adam):
     """Adam with decoupled weight decay.
 
@@ -122,7 +122,7 @@ class AdamW(Adam):
         Is added to the root.
     weight_decay : float, default 0.01
         As for `Optimizer`.
-    l1, l2, clip_norm, convention : optional
+    l1, l2, clip_norm, convention, lazy : optional
         As for `Optimizer`.
 
     Examples

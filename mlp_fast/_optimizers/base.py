@@ -1,11 +1,11 @@
 """What every optimizer has. It holds settings only: each network keeps a state of the optimizer's own making."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field, fields
 from typing import Any, ClassVar, Literal
 
 from .._data.arrays import Array
-from .._data.settings import check_choice, check_fraction, check_number
+from .._data.settings import check_choice, check_flag, check_fraction, check_number
 from .._layers.packing import aligned_zeros
 from .._program.tensors import Parameters
 from .._storage.pickles import Versioned
@@ -17,6 +17,7 @@ SETTINGS: dict[str, Callable[[str, Any], Any]] = {
     "clip_norm": lambda name, value: None if value is None else check_number(name, value, above=True),
     "epsilon": lambda name, value: check_number(name, value, 1e-30),
     "nesterov": lambda name, value: bool(value),
+    "lazy": check_flag,
     **dict.fromkeys(("l1", "l2", "weight_decay"), check_number),
     **dict.fromkeys(("beta1", "beta2", "rho"), lambda name, value: check_number(name, value, 0, 1)),
     "momentum": check_fraction,
@@ -24,7 +25,7 @@ SETTINGS: dict[str, Callable[[str, Any], Any]] = {
 }
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Optimizer(Versioned):
     """The base of all optimizers.
 
@@ -36,7 +37,7 @@ class Optimizer(Versioned):
     learning_rate : float, Schedule or callable, default 1e-3
         A plain function gets the epoch: 0, 1, 2 and so on.
     l1, l2 : float, default 0
-        Add ``l1 * abs(w) + l2 * w**2 / 2`` to the training loss, for the weights of dense layers.
+        Add ``l1 * abs(w) + l2 * w**2 / 2`` to the training loss, for the weights of dense layers and embeddings.
     weight_decay : float, default 0
         Shrink those weights by this times the learning rate, at each step.
     clip_norm : float, optional
@@ -44,6 +45,9 @@ class Optimizer(Versioned):
     convention : {"pytorch", "sklearn"}, default "pytorch"
         With "sklearn", a batch's summed loss and the penalties are divided by the batch's total weight, SGD's
         velocity includes the learning rate, and Adam's epsilon is added before the bias correction.
+    lazy : bool, default False
+        On sparse input, leave the first layer's weights, their moments and their penalties alone for each input that is
+        zero throughout the batch. A step's time then follows its non-zeros, and not the number of inputs.
 
     Attributes
     ----------
@@ -69,6 +73,7 @@ class Optimizer(Versioned):
     weight_decay: float = 0.0
     clip_norm: float | None = None
     convention: Literal["pytorch", "sklearn"] = "pytorch"
+    lazy: bool = field(default=False, repr=False)
 
     n_moments: ClassVar[int] = 0
 
@@ -112,7 +117,8 @@ class Optimizer(Versioned):
         Parameters
         ----------
         parameters : Parameters
-            The tensors that are not frozen. Each one's `gradient` is clipped and has the penalties.
+            The tensors that are not frozen. Each one's `gradient` is clipped and has the penalties. If you write this
+            method, you get embeddings whole, and `lazy` has no effect.
         state : dict of str to ndarray
             What `initial_state` returned, to be changed.
         rate : float
@@ -124,11 +130,23 @@ class Optimizer(Versioned):
         for run in parameters.runs:
             self.update(parameters.values[run], parameters.gradient[run], [each[run] for each in moments], rate, step)
 
+    @property
+    def _is_elementwise(self) -> bool:
+        """Whether it can update any of the parameters apart from the others."""
+        kind = type(self)
+        return kind.update_tensors is Optimizer.update_tensors and kind.initial_state is Optimizer.initial_state
+
     def _moment_names(self) -> list[str]:
         return [f"moments.{index}" for index in range(self.n_moments)]
 
     def _kernel_settings(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("l1", "l2", "weight_decay", "clip_norm", "convention")}
+        return {name: getattr(self, name) for name in ("l1", "l2", "weight_decay", "clip_norm", "convention", "lazy")}
 
     def __setattr__(self, name: str, value: Any) -> None:
         super().__setattr__(name, SETTINGS[name](name, value) if name in SETTINGS else value)
+        if name == "lazy" and not value:  # a search's checkpoint knows an optimizer by its attributes or its repr
+            del vars(self)[name]
+
+    def __repr__(self) -> str:
+        shown = (each.name for each in fields(self) if each.repr or getattr(self, each.name) != each.default)
+        return f"{type(self).__qualname__}({', '.join(f'{name}={getattr(self, name)!r}' for name in shown)})"

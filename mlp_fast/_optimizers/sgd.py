@@ -8,7 +8,7 @@ from .._data.arrays import Array
 from .base import LearningRate, Optimizer
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class SGD(Optimizer):
     """Gradient descent.
 
@@ -20,7 +20,7 @@ class SGD(Optimizer):
         With it, ``v = momentum * v + gradient`` takes the gradient's place.
     nesterov : bool, default False
         Step along ``gradient + momentum * v``.
-    l1, l2, weight_decay, clip_norm, convention : optional
+    l1, l2, weight_decay, clip_norm, convention, lazy : optional
         As for `Optimizer`.
 
     Examples

@@ -23,6 +23,6 @@ def update_in_numpy(state: TrainingState, parameters: Parameters, rate: float, p
             weights *= 1 - rate * optimizer.weight_decay
     optimizer.update_tensors(parameters, state.arrays, rate, step)
     if step % 64 == 0:  # dead units' moments decay to subnormals, which are slow
-        for moment in state.moments:
+        for moment in (each[run] for each in state.moments for run in parameters.runs):
             moment[np.abs(moment) < 1e6 * np.finfo(moment.dtype).tiny] = 0
     return penalty

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
@@ -57,7 +58,7 @@ class OpType(NamedTuple):
     """
 
     name: str
-    onnx: Callable[[Graph, Op, str], str] | None = None
+    onnx: Callable[..., str] | None = None
     settings: tuple[str, ...] = ()
     pytorch: str | None = None
     pytorch_arguments: tuple[tuple[str, str], ...] = ()
@@ -99,14 +100,16 @@ class Op(NamedTuple):
         What it reads.
     target : Buffer
         What it writes.
-    settings : dict of str to float
+    settings : dict
         Such as a dropout's rate.
     tensors : dict of str to Tensor
         By their names within the layer. Those of a layer of your own include those of the layers that it holds.
     layer : Layer
         The layer that it comes from.
     position : int
-        That layer's index in `Network.layers`.
+        The index in `Network.layers` of that layer, or of the block that holds it.
+    path : str
+        That layer's key in `Program.layers`.
 
     Examples
     --------
@@ -119,10 +122,11 @@ class Op(NamedTuple):
     type: OpType
     sources: tuple[Buffer, ...]
     target: Buffer
-    settings: dict[str, float]
+    settings: dict[str, Any]
     tensors: dict[str, Tensor]
     layer: Layer
     position: int
+    path: str
 
     def array(self, name: str) -> Array:
         """The values of a tensor.
@@ -156,13 +160,15 @@ class Builder:
 
     def __init__(self) -> None:
         self.ops: list[Op] = []
-        self.position = 0
+        self.position, self.path = 0, "layers.0"
 
     def add(
-        self, kind: OpType, layer: Layer, sources: tuple[Buffer, ...], width: int, settings: dict[str, float]
+        self, kind: OpType, layer: Layer, sources: tuple[Buffer, ...], width: int, settings: dict[str, Any]
     ) -> Buffer:
-        target, tensors = Buffer(len(self.ops) + 1, width), layer._program_tensors(f"layers.{self.position}.")
-        self.ops.append(Op(kind, sources, target, settings, tensors, layer, self.position))
+        target = Buffer(len(self.ops) + 1, width)
+        # The layers in a built-in block have ops of their own.
+        tensors = layer._program_tensors(f"{self.path}.") if kind is PYTHON or not layer._held_layers else {}
+        self.ops.append(Op(kind, sources, target, settings, tensors, layer, self.position, self.path))
         return target
 
 
@@ -173,7 +179,7 @@ class Program:
     Attributes
     ----------
     ops : tuple of Op
-        In the order in which they run.
+        In the order in which they run. A layer has one; a `Residual` has a "branch", those of its layers, and an "add".
     layers : dict of str to Layer
         Every layer by its path, such as "layers.1" or, for one that it holds, "layers.1.inner.0".
     parameters : Parameters
@@ -206,6 +212,11 @@ class Program:
     def widths(self) -> tuple[int, ...]:
         """That of each buffer."""
         return self.ops[0].sources[0].width, *(op.target.width for op in self.ops)
+
+    @cached_property
+    def _ops_by_layer(self) -> list[tuple[Op, ...]]:
+        """For each of the network's layers. The last op is that layer's own."""
+        return [tuple(ops) for _, ops in groupby(self.ops, lambda op: op.position)]
 
     @cached_property
     def dtype(self) -> np.dtype[Any]:

@@ -6,13 +6,17 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal, NamedTuple, Self
 
+import numpy as np
+
 from .._data.arrays import Array
 
 if TYPE_CHECKING:
     from .._layers.base import Layer
 
-type Role = Literal["weight", "bias", "gain", "parameter", "buffer", "constant"]
+type Role = Literal["weight", "embedding", "bias", "gain", "parameter", "buffer", "constant"]
 type Span = tuple[int, int, bool]  # start, stop, and whether penalties apply
+
+PENALISED = ("weight", "embedding")
 
 
 class Tensor(NamedTuple):
@@ -22,9 +26,10 @@ class Tensor(NamedTuple):
     ----------
     name : str
         Such as "layers.0.weight", or "layers.1.inner.0.bias" in a layer that another holds.
-    role : {"weight", "bias", "gain", "parameter", "buffer", "constant"}
-        A "weight" is a dense layer's matrix, (outputs, inputs), and alone is penalised. A "gain" scales one
-        output, and a "parameter" is one of a layer of your own. The last two roles are not trained.
+    role : {"weight", "embedding", "bias", "gain", "parameter", "buffer", "constant"}
+        A "weight" is a dense layer's matrix, (outputs, inputs), and an "embedding" has a row for each id; those two
+        are penalised. A "gain" scales one output, and a "parameter" is one of a layer of your own. The last two roles
+        are not trained.
     values : ndarray
         The live array: writing into it changes the network.
     layer : Layer
@@ -54,6 +59,15 @@ class Tensor(NamedTuple):
         """That of `values`."""
         return self.values.shape
 
+    def _within(self, vector: Array) -> Array:
+        """Its part of a flat vector, laid out like its values."""
+        run = vector[self.offset :][: self.values.size]
+        return run.reshape(self.shape, order="C" if self.values.flags.c_contiguous else "F")
+
+    def _by_input(self, vector: Array) -> Array:
+        """The same with a row for each id, or for each of a dense layer's inputs."""
+        return self._within(vector).T if self.role == "weight" else self._within(vector)
+
     def __repr__(self) -> str:
         return f"Tensor({self.name!r}, {self.role}, shape={self.shape})"
 
@@ -66,7 +80,7 @@ class Parameters(tuple[Tensor, ...]):
     tensors : iterable of Tensor
         In the order of their offsets.
     values, gradient : ndarray of shape (n_parameters,)
-        Of the whole network, kept as attributes.
+        Of the whole network, kept as attributes. Each tensor lies in them in its own order, C or Fortran.
 
     Examples
     --------
@@ -89,9 +103,22 @@ class Parameters(tuple[Tensor, ...]):
             return self
         return Parameters((tensor for tensor in self if not tensor.layer.frozen), self.values, self.gradient)
 
+    def _row_major(self, vector: Array) -> Array:
+        """A flat vector as users and files have it. Only the first tensor can lie otherwise, and cause a copy."""
+        if not self or self[0].values.flags.c_contiguous:
+            return vector
+        return np.concatenate([self[0]._within(vector), vector[self[0].values.size :]], axis=None)
+
+    def _as_laid_out(self, vector: Array) -> Array:
+        """The reverse."""
+        if not self or self[0].values.flags.c_contiguous:
+            return vector
+        size = self[0].values.size
+        return np.concatenate([vector[:size].reshape(self[0].shape).T, vector[size:]], axis=None)
+
     @cached_property
     def _spans(self) -> list[Span]:
-        return _merged((each.offset or 0, each.values.size, each.role == "weight") for each in self)
+        return _merged((each.offset or 0, each.values.size, each.role in PENALISED) for each in self)
 
     @cached_property
     def runs(self) -> list[slice]:

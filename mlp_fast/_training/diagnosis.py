@@ -19,10 +19,10 @@ def _constant_loss(engine: Engine, dataset: Dataset, rows: int) -> tuple[float, 
     sample = dataset.part(sample_rows(dataset.size, rows))
     y, weights = sample.y[sample.order], None if sample.weights is None else sample.weights[sample.order]
     telling = (y != y[0]).any() and (weights is None or weights.any())
-    if not telling or (constant := engine.program.loss.best_constant(y, weights, engine.program.widths[-1])) is None:
+    loss, nowhere_zero = engine.program.loss, None if weights is None else weights + 1e-30  # a column may be all masked
+    if not telling or (constant := loss.best_constant(y, nowhere_zero, engine.program.widths[-1])) is None:
         return math.nan, sample
-    values = engine.program.loss.evaluate(np.tile(constant, (len(y), 1)), y)[0]
-    return float(np.mean(values if weights is None else values * weights)), sample
+    return float(np.mean(loss._evaluate_weighted(np.tile(constant, (len(y), 1)), y, weights)[0])), sample
 
 
 def compare_with_constant(engine: Engine, dataset: Dataset, last_loss: float, steps: int, stacklevel: int) -> None:

@@ -15,6 +15,7 @@ from .history import History
 from .loaders import Loader
 from .progress import ProgressBar
 from .stopping import EarlyStopping, LastGoodWeights
+from .validation import Validation
 
 PROBE_ROWS = 32
 
@@ -28,13 +29,15 @@ class Trainer:
         state: TrainingState,
         loader: Loader,
         stopping: EarlyStopping | None,
-        metric: Callable[[], float] | None,
+        validation: Validation | None,
         gradient_norms: bool,
         on_first_step: Callable[[], None] | None,
     ) -> None:
-        self.engine, self.state, self.loader, self.stopping, self.metric = engine, state, loader, stopping, metric
+        assert state.optimizer is not None
+        self.engine, self.state, self.loader = engine, state, loader
+        self.stopping, self.validation = stopping, validation
         self.measuring, self.on_first_step = gradient_norms, on_first_step
-        self.history, self.guard, self.steps = History(), LastGoodWeights(engine.program.memory), 0
+        self.history, self.guard, self.steps = History(), LastGoodWeights(engine.program, state.optimizer), 0
 
     def run(self, epochs: int, callbacks: Sequence[Callable[[History], object]], progress: bool, warn: bool) -> History:
         history = self.history
@@ -56,12 +59,12 @@ class Trainer:
     def train_epoch(self, epochs: int) -> None:
         total, penalty, rows, steps, rate = 0.0, 0.0, 0, 0, 0.0
         norms = np.zeros(len(self.engine.program.ops)) if self.measuring else None
-        self.guard.before_epoch()
         for dataset, batch, rates in self.loader.epoch(self.state):
             if self.steps + steps == 0:
                 self.state.refuse_spent_rate(float(rates[0]), epochs)
                 if self.on_first_step:
                     self.on_first_step()
+            self.guard.before_steps(dataset, steps == 0)
             record = self.engine.train(dataset, batch, rates, self.state, norms)
             (losses, penalties), last_rows = record.tolist(), dataset.size - batch * (len(rates) - 1)
             if steps == 0:
@@ -69,6 +72,8 @@ class Trainer:
                 rate = float(rates[0])
             total += batch * sum(losses[:-1]) + last_rows * losses[-1]
             penalty += batch * sum(penalties[:-1]) + last_rows * penalties[-1]
+            if math.isfinite(total) and math.isnan(penalty):
+                self.diverge("a weight or its gradient", len(self.history) + 1)
             if not math.isfinite(total + penalty):
                 self.diverge("the loss", len(self.history) + 1, self.steps + steps + len(losses) == 1)
             rows, steps = rows + dataset.size, steps + len(rates)
@@ -77,25 +82,25 @@ class Trainer:
         self.history.loss.append((total + penalty) / rows)
         self.history.penalty.append(penalty / rows)
         self.history.learning_rate.append(rate)
-        for op in self.engine.program.ops if norms is not None else ():
+        for number, op in enumerate(self.engine.program.ops if norms is not None else ()):
             if norms is not None and any(each.offset is not None for each in op.tensors.values()):
-                name = f"{op.position}: {type(op.layer).__name__}"
-                self.history.gradient_norms.setdefault(name, []).append(float(norms[op.position]) / steps)
+                name = f"{op.path.removeprefix('layers.')}: {type(op.layer).__name__}"
+                self.history.gradient_norms.setdefault(name, []).append(float(norms[number]) / steps)
 
     def validate(self) -> None:
         history = self.history
-        if self.loader.validation is not None:
-            history.validation_loss.append(self.engine.mean_loss(self.loader.validation))
-            if not math.isfinite(history.validation_loss[-1]):
+        if self.validation is not None:
+            loss, metric = self.validation.measure(self.engine)
+            history.validation_loss.append(loss)
+            if not math.isfinite(loss):
                 self.diverge("the validation loss", len(history))
-        if self.metric is not None:
-            history.metric.append(self.metric())
+            history.metric += [] if metric is None else [metric]
         assert self.state.optimizer is not None
         if isinstance(schedule := self.state.optimizer.learning_rate, Schedule):
             schedule.observe((history.validation_loss or history.loss)[-1], self.state.schedule_memory)
 
     def diverge(self, what: str, epoch: int, at_first_step: bool = False) -> NoReturn:
-        self.guard.restore()
+        self.guard.good.restore()
         self.state.forget_arrays(self.engine.program.parameters)
         cause = (
             "It was so before any update: scale x and y, and check the initial weights."
@@ -110,8 +115,7 @@ class Trainer:
         """No step has tried the last update, and a fit can also fail without overflowing."""
         engine, dataset = self.engine, self.loader.latest
         # Squared gradients overflow before the loss does, and then freeze their weights.
-        arrays = (engine.program.memory, *self.state.moments[-1:])
-        if not all(map(engine.is_finite, arrays)):
+        if not all(map(engine.is_finite, self.guard.good.untracked(self.state))):
             self.diverge("a weight or its gradient", len(self.history))
         if not math.isfinite(engine.mean_loss(dataset.part(slice(PROBE_ROWS)))):
             self.diverge("the loss", len(self.history))

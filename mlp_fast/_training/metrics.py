@@ -10,8 +10,10 @@ from .._losses.regression import Quantile
 
 
 def accuracy(predicted: Array, y: Array, weights: Array | None) -> float:
-    """The share of rows with the right class, or with all labels right."""
-    if predicted.ndim == 2:
+    """The share of rows with the right class, or with all labels right that have a weight."""
+    if weights is not None and weights.ndim == 2:
+        right, weights = ((predicted == (y > 0.5)) | (weights == 0)).all(axis=1), weights.mean(axis=1)
+    elif predicted.ndim == 2:
         right = (predicted == (y > 0.5)).all(axis=1)
     else:
         right = predicted == (y.argmax(axis=1) if y.shape[1] > 1 else np.ceil(y[:, 0] - 0.5))
@@ -20,8 +22,10 @@ def accuracy(predicted: Array, y: Array, weights: Array | None) -> float:
 
 def r2(predicted: Array, y: Array, weights: Array | None) -> float:
     """The share of variance explained, averaged over the targets. A constant target gives 1 if met, else 0."""
-    y = y.astype(np.float64)
-    error = np.average((predicted.reshape(y.shape) - y) ** 2, axis=0, weights=weights)
+    y, predicted = y.astype(np.float64), predicted.reshape(y.shape)
+    if weights is not None and weights.ndim == 2:
+        y, predicted, weights = (each[:, weights.any(axis=0)] for each in (y, predicted, weights))
+    error = np.average((predicted - y) ** 2, axis=0, weights=weights)
     variance = np.average((y - np.average(y, axis=0, weights=weights)) ** 2, axis=0, weights=weights)
     return float(np.mean(1 - np.divide(error, variance, out=np.sign(error), where=variance > 0)))
 

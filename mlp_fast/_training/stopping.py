@@ -5,29 +5,36 @@ import math
 import numpy as np
 
 from .._data.arrays import Array
+from .._data.dataset import Dataset
+from .._optimizers.base import Optimizer
+from .._optimizers.snapshots import Snapshot
+from .._program.ops import Program
 from .history import History
 
 
 class LastGoodWeights:
     """Keeps the weights from the start of the last epoch that began well."""
 
-    def __init__(self, values: Array) -> None:
-        self.values, self.good, self.candidate = values, values.copy(), np.empty_like(values)
+    good: Snapshot
+
+    def __init__(self, program: Program, optimizer: Optimizer) -> None:
+        self.program, self.optimizer = program, optimizer
+        self.candidate: Snapshot | None = None
         self.ceiling: float | None = None
 
-    def before_epoch(self) -> None:
-        if self.ceiling is not None:
-            self.candidate[:] = self.values
+    def before_steps(self, dataset: Dataset, opens_epoch: bool) -> None:
+        if opens_epoch:
+            self.candidate = Snapshot(self.program, self.optimizer, dataset.x)
+        (self.candidate or self.good).keep_rows(dataset)
 
     def hear_first_loss(self, loss: float) -> None:
         # Weights on their way to overflow still give finite losses, but are no good.
-        if self.ceiling is None:
-            self.ceiling = 10 * abs(loss) + 1
-        elif loss <= self.ceiling:
-            self.good, self.candidate = self.candidate, self.good
-
-    def restore(self) -> None:
-        self.values[:] = self.good
+        assert self.candidate is not None
+        if self.ceiling is None or loss <= self.ceiling:
+            self.good, self.ceiling = self.candidate, self.ceiling or 10 * abs(loss) + 1
+        else:
+            self.good.extend_over(self.candidate)
+        self.candidate = None
 
 
 class EarlyStopping:

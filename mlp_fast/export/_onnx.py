@@ -175,7 +175,8 @@ def to_onnx(network: Network, method: Literal["forward", "predict", "predict_pro
     Returns
     -------
     onnx.ModelProto
-        From the input "x", (rows, inputs) in the network's dtype, to the output "y". Its opset is 13.
+        From the input "x", (rows, inputs) in the network's dtype, to the output "y". Its opset is 13. With more
+        than 2**24 ids in a column, x is float64.
 
     Examples
     --------
@@ -192,7 +193,8 @@ def to_onnx(network: Network, method: Literal["forward", "predict", "predict_pro
     result = g.scores("x", network)
     if method != "forward":
         result = g.head(result, network, method)
-    empty = np.zeros((0, network.widths[0]), network.dtype)
+    most_ids = max(network.program.ops[0].settings.get("levels", [0]))
+    empty = np.zeros((0, network.widths[0]), np.float64 if most_ids > 2**24 else network.dtype)
     example = getattr(network, method)(empty)
     g("Reshape", result, np.array([-1, *example.shape[1:]]), output="y")
     x, y = (

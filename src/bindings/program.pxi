@@ -2,6 +2,7 @@
 
 cimport cython
 cimport numpy as cnp
+from libc cimport math
 from libc.stdint cimport int64_t
 
 from platform.indexing cimport Index, Span, ceil_div
@@ -12,10 +13,10 @@ from simd.vector cimport LINE, real
 # from program/planner.pxi use EVERY_OUTPUT, HEAD, INPUT_GRADIENT_RESULT, LOSS, NO_RESULT, OUTPUT
 # from losses/losses.pxi use LOSS_ROWS, BoundLoss, Loss
 # from losses/heads.pxi use SCORES, Head, drops_lone_column, gives_integers, head_columns
-# from optimizers/update.pxi use describe_optimizer
 # from runtime/predict.pxi use Prediction
 # from runtime/training.pxi use Training
-# from runtime/runner.pxi use Runner, TrainingRun
+# from runtime/runner.pxi use Runner
+# from runtime/training_run.pxi use TrainingRun
 # from bindings/datasets.pxi use describe_dataset, describe_inputs
 
 
@@ -41,16 +42,16 @@ cdef class Program(Runner):
     def with_parameters(self, cnp.ndarray parameters):
         """The same ops, plans and memory, on other parameters."""
         cdef Program twin = Program.__new__(Program)
-        array_data(parameters, real_type(), self.size + LINE)
+        array_data(parameters, real_type(), self.table_size + self.size + LINE)
         twin.parameters, twin.bound, twin.widths, twin.size = parameters, self.bound, self.widths, self.size
         twin.inputs, twin.outputs, twin.op_count, twin.sparse = self.inputs, self.outputs, self.op_count, self.sparse
         twin.row_work, twin.nonzero_work, twin.plans = self.row_work, self.nonzero_work, self.plans
         twin.spare, twin.tuners, twin.log = self.spare, self.tuners, self.log
-        twin.threads, twin.bfloat16 = self.threads, self.bfloat16
+        twin.threads, twin.bfloat16, twin.table_size = self.threads, self.bfloat16, self.table_size
         return twin
 
     def predict(self, Head head, x, bint checked=True, step=None):
-        """The head's result for a float array or SparseRows.
+        """The head's result for an array or SparseRows.
 
         Returns None if `x` is anything else or has the wrong width, or if a checked value is not finite.
         """
@@ -75,7 +76,7 @@ cdef class Program(Runner):
         return result if axes else result[()]
 
     def every_output(self, x, bint checked=True):
-        """Each op's output for a 2-D float array or SparseRows. Returns None where `predict` would."""
+        """Each op's output for a 2-D array or SparseRows. Returns None where `predict` would."""
         cdef Prediction job
         cdef Arena memory = Arena()
         cdef BoundOp each
@@ -103,10 +104,13 @@ cdef class Program(Runner):
         self.run_prediction(&job, LOSS, None)
         return result
 
-    def gradient(self, tuple dataset, BoundLoss loss, bytes learns, cnp.ndarray gradient, cnp.ndarray dx, step):
+    def gradient(
+        self, tuple dataset, BoundLoss loss, bytes learns, cnp.ndarray gradient, cnp.ndarray dx, step, bint repeats=False
+    ):
         """The mean loss of one batch. Sets the gradients of the ops that learn, and `dx` unless that is None.
 
-        With the loss None, y is the gradient at the output, and rows are summed, not averaged.
+        With the loss None, y is the gradient at the output, and rows are summed, not averaged. Of a table's gradient,
+        it sets only the rows that the batch reads.
         """
         cdef TrainingRun run = TrainingRun()
         cdef Dataset* data = &run.job.context.data
@@ -115,7 +119,8 @@ cdef class Program(Runner):
             run.job.loss = loss.for_targets(self.outputs, data.y.columns)
         elif data.y.columns != self.outputs:
             raise ValueError("the kernels were given a gradient of the wrong width")
-        run.gradient = <real*>array_data(gradient, real_type(), self.size)
+        run.set_gradient(self, gradient)
+        run.job.context.repeats = repeats
         run.job.results[<int>INPUT_GRADIENT_RESULT] = real_data(dx, data.count * self.inputs)
         run.begin(self, data.count, NO_RESULT if loss is None else LOSS, learns, dx is not None, step)
         run.run(1)
@@ -128,19 +133,18 @@ cdef class Program(Runner):
     ):
         """One step for each batch, stopping after a loss that is not finite.
 
-        Sets the two rows of `losses` to each step's loss and penalty, and adds each op's gradient norms
-        to `norms` unless that is None.
+        Sets the two rows of `losses` to each step's loss and penalty, the first penalty to NaN if an update overflows,
+        and adds each op's gradient norms to `norms` unless that is None.
         `count[0]` is the optimizer's count of steps, and is kept right even through Ctrl-C.
         """
         cdef TrainingRun run = TrainingRun()
         cdef Training* job = &run.job
         cdef int64_t* counter = <int64_t*>array_data(count, cnp.NPY_INT64, 1)
         describe_dataset(dataset, self.inputs, &job.context.data)
-        describe_optimizer(optimizer, self.parameters, self.size, moments, &job.optimizer)
         job.loss, job.first_count = loss.for_targets(self.outputs, job.context.data.y.columns), counter[0]
         if norms is not None:
             job.norms = <double*>array_data(norms, cnp.NPY_FLOAT64, len(self.bound))
-        job.division.updating, job.division.measuring = True, job.norms != NULL or job.optimizer.clip_norm > 0
+        run.set_optimizer(self, optimizer, moments)
         run.begin(self, batch, LOSS, learns, False, step)
         cdef Index steps = ceil_div(job.context.data.count, job.division.batch)
         job.rates = <const double*>array_data(rates, cnp.NPY_FLOAT64, steps)
@@ -150,4 +154,6 @@ cdef class Program(Runner):
             run.run(1)
         finally:
             counter[0] += steps if job.cursor == job.context.data.count else job.cursor // job.division.batch
+        if job.failed_updates:
+            job.step_penalties[0] = math.NAN
         run.finish()

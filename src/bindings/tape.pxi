@@ -5,15 +5,14 @@ cimport numpy as cnp
 
 from platform.indexing cimport Index
 from program.dataset cimport Dataset
-from simd.arrays cimport array_data, real_data, real_type
-from simd.vector cimport real
+from simd.arrays cimport real_data
 # from platform/tuning.pxi use tuning
 # from platform/team.pxi use threads_for
 # from program/planner.pxi use INPUT_GRADIENT_RESULT, OUTPUT, OUTPUT_RESULT
 # from losses/heads.pxi use SCORES
 # from runtime/training.pxi use Training
 # from runtime/step.pxi use plan_step
-# from runtime/runner.pxi use TrainingRun
+# from runtime/training_run.pxi use TrainingRun
 # from bindings/datasets.pxi use describe_inputs, describe_matrix
 # from bindings/program.pxi use Program, new_matrix
 
@@ -23,25 +22,27 @@ cdef class Tape(TrainingRun):
     """Keeps the chunks of a forward pass, unless they are too many. Without them, a backward pass repeats it."""
 
     cdef Program program
-    cdef cnp.ndarray x, gradient_array
+    cdef object x, step
+    cdef cnp.ndarray gradient_array
     cdef bytes learns
     cdef bint wants_dx
-    cdef object step
 
     cdef cnp.ndarray forward(self):
         cdef Training* job = &self.job
-        if cnp.PyArray_NDIM(self.x) != 2 or not describe_inputs(self.x, self.program.inputs, &job.context.data):
+        if getattr(self.x, "ndim", 2) != 2 or not describe_inputs(self.x, self.program.inputs, &job.context.data):
             raise ValueError("the kernels were given inputs of the wrong type or width")
         cdef Index rows = job.context.data.count
-        if not 0 < rows <= tuning.micro_batch_rows:
+        cdef bint whole_batch = self.step is not None and self.program.needs_whole_batch(self.learns)
+        if rows == 0 or (rows > tuning.micro_batch_rows and not whole_batch):
             return self.program.predict(SCORES, self.x, False, self.step)
         cdef cnp.ndarray y = new_matrix(rows, self.program.outputs)
-        self.gradient = <real*>array_data(self.gradient_array, real_type(), self.program.size)
+        self.set_gradient(self.program, self.gradient_array)
         job.results[<int>OUTPUT_RESULT], job.recorded = real_data(y, 0), True
         self.begin(self.program, rows, OUTPUT, self.learns, self.wants_dx, self.step)
         self.plan_for_team(threads_for(self.work, self.program.threads))
         cdef Index blocks = job.blocks.count
-        job.passes.backward, job.passes.tensors, job.blocks.count, job.closing_count = NULL, 0, 0, 0
+        job.passes.backward, job.passes.table_op = NULL, NULL
+        job.passes.tensors, job.blocks.count, job.closing_count = 0, 0, 0
         self.run(1.0 / 3)
         job.passes, job.blocks.count = self.plan.passes, blocks
         job.passes.forward = NULL
@@ -57,7 +58,7 @@ cdef class Tape(TrainingRun):
         if data.count == 0:
             self.gradient_array[...] = 0
         elif self.scratch is None:
-            self.program.gradient((self.x, dy, None, None), None, self.learns, self.gradient_array, dx, self.step)
+            self.program.gradient((self.x, dy, None, None), None, self.learns, self.gradient_array, dx, self.step, True)
         else:
             self.job.results[<int>INPUT_GRADIENT_RESULT] = real_data(dx, 0)
             try:

@@ -61,6 +61,7 @@ cdef void gathered_block(const Product* p) noexcept nogil:
                 if j * LANES < part.rows:
                     gathered[k * (PACK_BAND // LANES) + j] = load(p.a + k * p.a_step + row + j * LANES)
         part.c, part.gate = p.c + row * p.c_row, offset_or_null(<real*>p.gate, row * p.c_row)
+        part.bias = offset_or_null(<real*>p.bias, row)
         part.ahead = p.a + row + PACK_BAND + LINE // 2 - part.a
         multiply_band(&part, Span(0, part.rows))
         row += part.rows

@@ -1,7 +1,7 @@
 # A matrix product as the register tile takes it. gemm/tile.pxi gives the contract.
 
 from platform.indexing cimport Index
-from simd.vector cimport LANES, REGISTERS, TILE_VECTORS, real
+from simd.vector cimport LANES, REGISTERS, TILE_VECTORS, at_least, if_less, load, real, vec, zero
 
 cdef enum:
     TILE_ROWS = 8  # at most: more would run out of address registers
@@ -41,6 +41,14 @@ cdef inline Product new_product(real* c, Index c_row, Index rows, Index columns)
         depth=0, bias=NULL, accumulate=False, epilogue=KEEP, gate=NULL,
         ahead=0, ahead_step=0,
     )
+
+
+cdef inline vec after_epilogue(Epilogue epilogue, vec value, const real* gate, Index i) noexcept nogil:
+    if epilogue == RECTIFY:
+        return at_least(value, zero())
+    if epilogue == MASK:
+        return if_less(zero(), load(gate + i), value, zero())
+    return value * load(gate + i) if epilogue == SCALE else value
 
 
 cdef inline int tile_height(int width) noexcept nogil:

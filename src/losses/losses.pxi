@@ -1,15 +1,15 @@
 # Losses on one vector of rows. Each returns the rows' losses and overwrites the scores with the
-# loss's gradient times `weight`. mlp_fast/_losses has the definitions.
+# loss's gradient, both weighted. mlp_fast/_losses has the definitions.
 
 cimport numpy as cnp
 
 from platform.indexing cimport Index, Span
-from program.dataset cimport Dataset, source_row
-from program.types cimport AS_PANEL, BY_ROWS, TARGETS, Buffer, Call, Chunk, Context
+from platform.system cimport atomic_add
+from program.types cimport AS_PANEL, BY_ROWS, TARGETS, WEIGHTS, Buffer, Call, Chunk, Context, Origin
 from simd.arrays cimport array_data, real_type
 from simd.vector cimport (
-    LANES, at_least, at_most, fused, if_equal, if_less, lane_numbers, load, load_up_to, magnitude, one, real, sign,
-    splat, store, sum_lanes, vec, zero,
+    LANES, at_least, at_most, fused, if_equal, if_less, lane_numbers, load, magnitude, one, real, sign, splat, store,
+    sum_lanes, vec, zero,
 )
 # from platform/tuning.pxi use CHUNK_ROWS
 # from simd/elementary.pxi use Dual, exp, exp_negative, log_large
@@ -39,7 +39,10 @@ cdef struct Loss:
 cdef struct Scores:
     real* values
     const real* targets
+    const real* weights
     Index outputs, stride
+    Index weight_stride  # from target to target: 0 if a row has one weight
+    real scale  # of the gradient
 
 ctypedef Dual (*Elementwise)(vec score, vec target, vec setting) noexcept nogil
 
@@ -70,14 +73,18 @@ cdef inline Dual binary_cross_entropy(vec score, vec target, vec setting) noexce
     return Dual(fused(-target, score, soft.value), soft.slope - target)
 
 
-cdef inline vec summed(Elementwise function, Scores z, vec setting, vec weight) noexcept nogil:
+cdef inline vec weight_of(Scores z, Index target) noexcept nogil:
+    return load(z.weights + target * z.weight_stride)
+
+
+cdef inline vec summed(Elementwise function, Scores z, vec setting) noexcept nogil:
     cdef vec total = zero()
     cdef Dual result
     cdef Index unit
     for unit in range(z.outputs):
         result = function(load(z.values + unit * z.stride), load(z.targets + unit * z.stride), setting)
-        total += result.value
-        store(z.values + unit * z.stride, result.slope * weight)
+        total = fused(result.value, weight_of(z, unit), total)
+        store(z.values + unit * z.stride, result.slope * (weight_of(z, unit) * splat(z.scale)))
     return total
 
 
@@ -98,7 +105,7 @@ cdef inline vec class_probability(Scores z, Index unit, bint indexed, vec smooth
     return fused(hard, one() - smoothing, smoothing / splat(z.outputs))
 
 
-cdef inline vec cross_entropy(Scores z, bint indexed, vec smoothing, vec weight) noexcept nogil:
+cdef inline vec cross_entropy(Scores z, bint indexed, vec smoothing) noexcept nogil:
     cdef vec top = top_score(z.values, z.outputs, z.stride), total = zero(), expected = zero(), value
     cdef Index unit
     for unit in range(z.outputs):
@@ -107,82 +114,95 @@ cdef inline vec cross_entropy(Scores z, bint indexed, vec smoothing, vec weight)
         value = exp_negative(value)
         total += value
         store(z.values + unit * z.stride, value)
-    cdef vec inverse = one() / total
+    cdef vec inverse = one() / total, weight = weight_of(z, 0) * splat(z.scale)
     for unit in range(z.outputs):
         value = fused(load(z.values + unit * z.stride), inverse, -class_probability(z, unit, indexed, smoothing))
         store(z.values + unit * z.stride, value * weight)
-    return log_large(total) - expected
+    return (log_large(total) - expected) * weight_of(z, 0)
 
 
-cdef inline vec quantile(Scores z, const real* levels, Index count, vec weight) noexcept nogil:
+cdef inline vec quantile(Scores z, const real* levels, Index count) noexcept nogil:
     cdef vec total = zero(), error, slope
     cdef Index unit
     for unit in range(z.outputs):
         error = load(z.values + unit * z.stride) - load(z.targets + unit // count * z.stride)
-        slope = if_less(zero(), error, one(), zero()) - splat(levels[unit % count])
+        slope = (if_less(zero(), error, one(), zero()) - splat(levels[unit % count])) * weight_of(z, unit // count)
         total = fused(error, slope, total)
-        store(z.values + unit * z.stride, slope * weight)
+        store(z.values + unit * z.stride, slope * splat(z.scale))
     return total
 
 
-cdef inline vec gaussian(Scores z, vec weight) noexcept nogil:
-    cdef vec total = zero(), error, scaled
+cdef inline vec gaussian(Scores z) noexcept nogil:
+    cdef vec total = zero(), error, scaled, weight
     cdef real* log_variance
     cdef Index unit
     for unit in range(z.outputs // 2):
         log_variance = z.values + (unit + z.outputs // 2) * z.stride
         error = load(z.values + unit * z.stride) - load(z.targets + unit * z.stride)
         scaled = error * exp(-load(log_variance))
-        total += fused(error, scaled, load(log_variance))
+        total = fused(fused(error, scaled, load(log_variance)), weight_of(z, unit), total)
+        weight = weight_of(z, unit) * splat(z.scale)
         store(z.values + unit * z.stride, scaled * weight)
         store(log_variance, splat(0.5) * fused(-error, scaled, one()) * weight)
     return splat(0.5) * total
 
 
-cdef vec row_losses(const Loss* loss, Scores z, vec weight) noexcept nogil:
+cdef inline vec row_losses(const Loss* loss, Scores z) noexcept nogil:
     cdef vec setting = splat(loss.settings[0])
     if loss.code == MSE:
-        return summed(squared_error, z, setting, weight)
+        return summed(squared_error, z, setting)
     if loss.code == ABSOLUTE:
-        return summed(absolute_error, z, setting, weight)
+        return summed(absolute_error, z, setting)
     if loss.code == HUBER:
-        return summed(huber, z, setting, weight)
+        return summed(huber, z, setting)
     if loss.code == POISSON:
-        return summed(poisson, z, setting, weight)
+        return summed(poisson, z, setting)
     if loss.code == BINARY_CROSS_ENTROPY:
-        return summed(binary_cross_entropy, z, setting, weight)
+        return summed(binary_cross_entropy, z, setting)
     if loss.code == CROSS_ENTROPY:
-        return cross_entropy(z, loss.targets == 1, setting, weight)
+        return cross_entropy(z, loss.targets == 1, setting)
     if loss.code == QUANTILE:
-        return quantile(z, loss.settings, loss.setting_count, weight)
-    return gaussian(z, weight)
+        return quantile(z, loss.settings, loss.setting_count)
+    return gaussian(z)
 
 
 cdef void apply_loss(const Call* call, const Chunk* chunk, Span rows) noexcept nogil:
     """Add the weighted losses of each LOSS_ROWS rows to a sum, and turn their scores into the gradient."""
     cdef const Context* context = chunk.context
-    cdef const Dataset* data = &context.data
-    cdef Index row = rows.start, i
-    cdef real weights[LANES]
-    cdef vec weight = one(), values
-    cdef Scores z = Scores(NULL, NULL, call.target.width, chunk.stride)
+    cdef Index row = rows.start
+    cdef real ones[LANES]
+    cdef Scores z = Scores(NULL, NULL, &ones[0], call.target.width, chunk.stride, 0, <real>context.loss_scale)
+    cdef double total
+    store(ones, one())
+    if call.other != NULL and call.other.width > 1:
+        z.weight_stride = chunk.stride
     while row < rows.stop:
-        if data.weights != NULL:
-            for i in range(min(rows.stop - row, <Index>LANES)):
-                weights[i] = data.weights[source_row(data, chunk.first + row + i)]
-            weight = load_up_to(weights, rows.stop - row)
         z.values, z.targets = chunk.space + call.target.panel + row, chunk.space + call.source.panel + row
-        values = weight * row_losses(<const Loss*>context.ending, z, weight * splat(context.loss_scale))
-        chunk.loss_sums[row // LOSS_ROWS] += sum_lanes(if_less(lane_numbers(), splat(rows.stop - row), values, zero()))
+        if call.other != NULL:
+            z.weights = chunk.space + call.other.panel + row
+        total = sum_lanes(
+            if_less(lane_numbers(), splat(rows.stop - row), row_losses(<const Loss*>context.ending, z), zero())
+        )
+        chunk.loss_sums[row // LOSS_ROWS] += total
+        if total - total != 0 and context.overflows != NULL:
+            atomic_add(context.overflows, 1)
         row += LANES
 
 
+cdef Buffer* plan_reading(Plan plan, Origin origin, Index columns) except NULL:
+    cdef Buffer* buffer = plan.new_buffer(columns)
+    buffer.origin = origin
+    plan.need(buffer, AS_PANEL)
+    return buffer
+
+
 cdef int plan_loss(Plan plan) except -1:
-    cdef Buffer* targets = plan.new_buffer(plan.request.targets)
-    targets.origin = TARGETS
+    cdef Buffer* weights = NULL
     plan.need(plan.output, AS_PANEL)
-    plan.need(targets, AS_PANEL)
-    plan.add_call(apply_loss, "loss", NULL, targets, plan.output, BY_ROWS)
+    cdef Buffer* targets = plan_reading(plan, TARGETS, plan.request.targets)
+    if plan.request.weights:
+        weights = plan_reading(plan, WEIGHTS, plan.request.weights)
+    plan.add_call(apply_loss, "loss", NULL, targets, plan.output, BY_ROWS).other = weights
     if plan.output.delta != NULL:
         plan.produce(plan.output.delta, AS_PANEL)
     return 0
@@ -198,11 +218,15 @@ cdef class BoundLoss:
         self.settings = settings
         self.loss = Loss(LossCode[name.upper()], <const real*>array_data(settings, real_type(), 1), len(settings), 0)
 
+    cdef bint suits(self, Index outputs, Index targets) noexcept:
+        cdef LossCode code = self.loss.code
+        cdef Index per_target = self.loss.setting_count if code == QUANTILE else 2 if code == GAUSSIAN else 1
+        return targets * per_target == outputs or (code == CROSS_ENTROPY and targets == 1)
+
     cdef Loss for_targets(self, Index outputs, Index targets) except *:
         """Makes sure that no panel would be overrun."""
         cdef Loss loss = self.loss
-        cdef Index per_target = loss.setting_count if loss.code == QUANTILE else 2 if loss.code == GAUSSIAN else 1
-        if targets * per_target != outputs and not (loss.code == CROSS_ENTROPY and targets == 1):
+        if not self.suits(outputs, targets):
             raise ValueError("the kernels were given a loss that does not suit the outputs")
         loss.targets = targets
         return loss

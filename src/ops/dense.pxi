@@ -1,5 +1,8 @@
-# The dense op, y = Wx + b. Weights are read where they lie, as (outputs, inputs), so there is no packed copy
-# to go stale. Each of its three products has a kernel for the register tile and one that skips zeros.
+# The dense op, y = Wx + b. Weights are read where they lie, so there is no packed copy to go stale.
+#
+# They lie as (outputs, inputs), or in a very wide first layer as (inputs, outputs). Either way, one pass sums
+# along their rows and the other across them, and the kernels here serve both: from the source of a call to its
+# target. Each product has a kernel for the register tile and one that skips zeros.
 
 from gemm.product cimport (
     GATHERED, KEEP, MASK, PAIRED, RECTIFY, SCALE, STRIP_COLUMNS, UNPACKED, Product, new_product, tile_height,
@@ -7,7 +10,7 @@ from gemm.product cimport (
 from platform.indexing cimport Index, Span, ceil_div, round_up
 from program.types cimport (
     AS_PANEL, AS_ROWS, BY_UNITS, INPUTS, TILED, WHOLE_ROWS, Buffer, Call, Chunk, Layout, Op, ParameterBlock, Tensor,
-    panel_at, rows_at, values_of,
+    bias_of, panel_at, rows_at, values_of,
 )
 from simd.vector cimport HAS_PAIRS, LANES, LINE, TILE_VECTORS, at_least, copy_values, load_up_to, real, store, vec, zero
 # from platform/tuning.pxi use tuning
@@ -21,113 +24,114 @@ from simd.vector cimport HAS_PAIRS, LANES, LINE, TILE_VECTORS, at_least, copy_va
 
 cdef struct Dense:
     Tensor weight, bias
+    bint input_major
 
 
 cdef inline const Dense* dense_of(const Call* call) noexcept nogil:
     return <const Dense*>call.op.arguments
 
 
+cdef inline bint sums_along(const Call* call) noexcept nogil:
+    return (call.target.primal == NULL) != dense_of(call).input_major
+
+
+cdef inline const real* weights_from(const Call* call, const Chunk* chunk, Index unit) noexcept nogil:
+    return values_of(chunk, dense_of(call).weight) + unit * (call.source.width if sums_along(call) else 1)
+
+
+cdef inline const real* bias_from(const Call* call, const Chunk* chunk, Index unit) noexcept nogil:
+    if call.target.primal != NULL:
+        return NULL
+    return bias_of(chunk, dense_of(call).bias, unit)
+
+
 cdef void dense_tiled(const Call* call, const Chunk* chunk, Span units) noexcept nogil:
-    """output[unit][row] = bias[unit] + sum over i of W[unit][i] * input[i][row]"""
-    cdef Index inputs = call.source.width
+    """target[unit][row] = epilogue(bias[unit] + sum over k of W[unit, k] * source[k][row])"""
+    cdef const Buffer* x = call.target.primal
+    cdef Index depth = call.source.width
     cdef Product p = new_product(
         panel_at(chunk, call.target.panel, units.start), chunk.stride,
         units.stop - units.start, round_up(chunk.rows, LANES),
     )
-    p.a, p.a_row, p.a_step = values_of(chunk, dense_of(call).weight) + units.start * inputs, inputs, 1
-    p.b, p.b_step = chunk.space + call.source.panel, chunk.stride
-    p.bias, p.epilogue = values_of(chunk, dense_of(call).bias) + units.start, call.epilogue
-    p.ahead_step = tile_height(TILE_VECTORS)  # the next tile's weights
-    p.ahead = p.ahead_step * inputs
-    multiply(&p, inputs, call.packing)
+    p.a, p.b, p.b_step = weights_from(call, chunk, units.start), chunk.space + call.source.panel, chunk.stride
+    p.bias, p.epilogue = bias_from(call, chunk, units.start), call.epilogue
+    if call.epilogue in (MASK, SCALE):
+        p.gate = panel_at(chunk, x.slope if call.epilogue == SCALE else x.panel, units.start)
+    if sums_along(call):
+        p.a_row, p.a_step, p.ahead_step = depth, 1, tile_height(TILE_VECTORS)  # the next tile's weights
+        p.ahead = p.ahead_step * depth
+    else:
+        p.a_row, p.a_step, p.ahead, p.ahead_step = 1, call.target.width, 2 * LINE, call.target.width
+    multiply(&p, depth, call.packing)
 
 
 cdef void dense_dots(const Call* call, const Chunk* chunk, Span units) noexcept nogil:
-    """The same from rows to rows, by dot products along the inputs."""
-    cdef const real* weight = values_of(chunk, dense_of(call).weight)
-    cdef const real* bias = values_of(chunk, dense_of(call).bias)
-    cdef Index inputs = call.source.width, unit = units.start, row, left
+    """The same from rows to rows, by dot products along the weights."""
+    cdef const real* bias = bias_from(call, chunk, 0)
+    cdef Index depth = call.source.width, unit = units.start, row, left
+    cdef const real* weights = weights_from(call, chunk, 0)
     cdef vec products[DOTS_LIMIT]
     cdef vec value
-    cdef bint together = chunk.rows > 1 and 2 * inputs >= tuning.long_row
+    cdef bint together = chunk.rows > 1 and 2 * depth >= tuning.long_row
     cdef Dots dots
     while unit < units.stop:
         left = units.stop - unit
-        dots = Dots(weight + unit * inputs, left, inputs, rows_at(chunk, call.source, 0), call.source.row_stride)
+        dots = Dots(weights + unit * depth, left, depth, rows_at(chunk, call.source, 0), call.source.row_stride)
         if together:
             dot_rows(&dots, chunk.rows, products)
         for row in range(chunk.rows):
             if not together:
                 products[row] = dot_one_row(dots)
                 dots.inputs += dots.stride
-            value = load_up_to(bias + unit, left) + products[row]
+            value = products[row] if bias == NULL else load_up_to(bias + unit, left) + products[row]
             if call.epilogue == RECTIFY:
                 value = at_least(value, zero())
             store(rows_at(chunk, call.target, unit) + row * call.target.row_stride, value)
         unit += LANES
 
 
-cdef void dense_skipping(const Call* call, const Chunk* chunk, Span units) noexcept nogil:
-    """The same from rows to rows, leaving out the inputs that are zero."""
-    cdef Index inputs = call.source.width, row
-    cdef const real* bias = values_of(chunk, dense_of(call).bias) + units.start
-    cdef Product p = new_product(
-        rows_at(chunk, call.target, units.start), call.target.row_stride, chunk.rows, units.stop - units.start
-    )
-    p.a, p.a_row = rows_at(chunk, call.source, 0), call.source.row_stride
-    p.b, p.b_step = values_of(chunk, dense_of(call).weight) + units.start * inputs, inputs
-    p.accumulate, p.epilogue = True, call.epilogue
-    for row in range(chunk.rows):
-        copy_values(bias, p.c + row * p.c_row, p.columns)
-    multiply_skipping(&p, inputs, COLUMNS)
-
-
-cdef void dense_backward_tiled(const Call* call, const Chunk* chunk, Span units) noexcept nogil:
-    """input's delta[i][row] = gate * sum over unit of W[unit][i] * delta[unit][row], for i in `units`"""
-    cdef const Buffer* x = call.target.primal
-    cdef Product p = new_product(
-        panel_at(chunk, call.target.panel, units.start), chunk.stride,
-        units.stop - units.start, round_up(chunk.rows, LANES),
-    )
-    p.a, p.a_row, p.a_step = values_of(chunk, dense_of(call).weight) + units.start, 1, x.width
-    p.b, p.b_step = chunk.space + call.source.panel, chunk.stride
-    if call.epilogue != KEEP:
-        p.epilogue, p.gate = call.epilogue, panel_at(chunk, x.slope if call.epilogue == SCALE else x.panel, units.start)
-    p.ahead, p.ahead_step = 2 * LINE, x.width
-    multiply(&p, call.source.width, call.packing)
-
-
 cdef inline Product product_into_rows(const Call* call, const Chunk* chunk, Span units) noexcept nogil:
-    """The same with the inputs along the lanes, but for its `a`."""
+    """The same with the units along the lanes, but for its `a`."""
+    cdef const real* bias = bias_from(call, chunk, units.start)
     cdef Product p = new_product(
         rows_at(chunk, call.target, units.start), call.target.row_stride, chunk.rows, units.stop - units.start
     )
-    p.b, p.b_step = values_of(chunk, dense_of(call).weight) + units.start, call.target.width
+    cdef Index row
+    p.b, p.b_step = weights_from(call, chunk, units.start), dense_of(call).weight.columns
+    p.accumulate, p.epilogue = bias != NULL, call.epilogue
     if call.epilogue == MASK:
-        p.epilogue, p.gate = MASK, rows_at(chunk, call.target.primal, units.start)
+        p.gate = rows_at(chunk, call.target.primal, units.start)
+    for row in range(chunk.rows if p.accumulate else 0):
+        copy_values(bias, p.c + row * p.c_row, p.columns)
     return p
 
 
-cdef void dense_backward_rows(const Call* call, const Chunk* chunk, Span units) noexcept nogil:
+cdef void dense_few_rows(const Call* call, const Chunk* chunk, Span units) noexcept nogil:
+    """Across the weights, from a panel."""
     cdef Product p = product_into_rows(call, chunk, units)
     p.a, p.a_row, p.a_step = chunk.space + call.source.panel, 1, chunk.stride
     multiply(&p, call.source.width, UNPACKED)
 
 
-cdef void dense_backward_skipping(const Call* call, const Chunk* chunk, Span units) noexcept nogil:
+cdef void dense_skipping(const Call* call, const Chunk* chunk, Span units) noexcept nogil:
+    """From rows, leaving out the values that are zero."""
     cdef Product p = product_into_rows(call, chunk, units)
     p.a, p.a_row = rows_at(chunk, call.source, 0), call.source.row_stride
-    multiply_skipping(&p, call.source.width, ROWS)
+    multiply_skipping(&p, call.source.width, COLUMNS if sums_along(call) else ROWS if chunk.rows >= DOTS_LIMIT else READY)
 
 
 cdef inline Product weight_product(
     const ParameterBlock* block, const Chunk* chunk, real* gradient, Index stride, bint accumulate
 ) noexcept nogil:
-    """gradient[unit][i] = sum over rows of delta[unit][row] * input[row][i]"""
+    """gradient[unit][i] = sum over rows of delta[unit][row] * input[row][i], or else the reverse"""
     cdef const Op* op = block.call.op
+    cdef const Buffer* left = op.target.delta
+    cdef const Buffer* right = op.sources[0]
     cdef Product p = new_product(gradient, stride, block.rows, block.columns)
-    p.a, p.a_row, p.a_step = panel_at(chunk, op.target.delta.panel, block.row), chunk.stride, 1
-    p.b, p.b_step = rows_at(chunk, op.sources[0], block.column), op.sources[0].row_stride
+    if (<const Dense*>op.arguments).input_major:
+        left, right = right, left
+    p.a, p.a_row, p.a_step = panel_at(chunk, left.panel, block.row), chunk.stride, 1
+    p.b, p.b_step = rows_at(chunk, right, block.column), right.row_stride
     p.depth, p.accumulate = chunk.rows, accumulate
     return p
 
@@ -155,101 +159,131 @@ cdef void weight_gradient_skipping(
 
 cdef int bind_dense(Op* op, BoundOp given) except -1:
     cdef Dense* dense = <Dense*>given.arguments(sizeof(Dense))
-    dense.weight = given.parameter("weight", given.outputs, given.inputs)
-    dense.bias = given.parameter("bias", 1, given.outputs)
+    dense.input_major = not given.given.array("weight").flags.c_contiguous
+    given.require(not dense.input_major or given.given.sources[0].number == 0)  # no gate lies below
+    if dense.input_major:
+        dense.weight = given.parameter("weight", given.inputs, given.outputs)
+    else:
+        dense.weight = given.parameter("weight", given.outputs, given.inputs)
+    dense.bias = given.optional_bias()
     op.row_work = given.inputs * given.outputs
     return 0
 
 
-cdef struct DenseChoice:
-    bint dots, paired
-    bint skips_inputs, skips_deltas, skips_in_gradient
+cdef enum Method:
+    TILE
+    PAIRED_TILE
+    GATHERED_TILE
+    DOTS
+    FEW_ROWS
+    SKIPPING
 
 
 cdef inline bint gains_by_skipping(Index columns, Index rows) noexcept:
     return ceil_div(columns, LANES) >= tuning.skip_vectors and rows >= tuning.skip_rows
 
 
-cdef DenseChoice choose_products(Plan plan, const Op* op) noexcept:
+cdef bint is_paired(Plan plan, const Op* op) noexcept:
+    cdef Index inputs = op.sources[0].width
+    return (
+        plan.request.bfloat16 and min(inputs, op.target.width) >= tuning.pair_width
+        and not prefers_dots(plan.request.rows, inputs)
+    )
+
+
+cdef Method choose_method(Plan plan, const Op* op, const Buffer* source, const Buffer* target) noexcept:
     cdef Index rows = plan.request.rows, inputs = op.sources[0].width, outputs = op.target.width
+    cdef bint input_major = (<const Dense*>op.arguments).input_major, along = (target.primal == NULL) != input_major
     # Training needs the inputs as rows in any case; a forward pass alone has them to transpose as well.
     cdef bint reused = inputs * outputs >= tuning.skip_reuse * (1 if plan.request.backward else 2) * (inputs + outputs)
-    cdef DenseChoice choice = DenseChoice(prefers_dots(rows, inputs), False, False, False, False)
-    choice.paired = plan.request.bfloat16 and not choice.dots and min(inputs, outputs) >= tuning.pair_width
-    if choice.dots or choice.paired:
-        return choice
-    if reused and gains_by_skipping(outputs, rows):
-        choice.skips_inputs = op.sources[0].has_zeros
-        plan.minds_zeros |= op.sources[0].origin == INPUTS
-    if op.target.delta != NULL and gains_by_skipping(inputs, rows):
-        choice.skips_in_gradient = op.target.delta.has_zeros
-        choice.skips_deltas = reused and choice.skips_in_gradient
-    return choice
+    if prefers_dots(rows, inputs):
+        return DOTS if along else SKIPPING if input_major else FEW_ROWS
+    if is_paired(plan, op):
+        return PAIRED_TILE
+    if input_major and not along and gains_by_skipping(target.width, rows):
+        return SKIPPING  # whatever the zeros: it takes the inputs as they come, and packs the weights
+    if reused and gains_by_skipping(target.width, rows):
+        plan.minds_zeros |= source.origin == INPUTS
+        if source.has_zeros:
+            return SKIPPING
+    return GATHERED_TILE if not along and rows > STRIP_COLUMNS and inputs * outputs >= tuning.gather_weights else TILE
+
+
+cdef inline Layout source_layout(Method method) noexcept:
+    return AS_ROWS if method in (DOTS, SKIPPING) else AS_PANEL
+
+
+cdef inline Layout target_layout(Method method) noexcept:
+    return AS_ROWS if method in (DOTS, FEW_ROWS, SKIPPING) else AS_PANEL
+
+
+cdef Call* add_product(Plan plan, Op* op, Buffer* source, Buffer* target, Method method) except NULL:
+    cdef Call* call
+    plan.need(source, source_layout(method))
+    if method == DOTS:
+        return plan.add_call(dense_dots, "dense_dots", op, source, target, BY_UNITS)
+    if method == FEW_ROWS:
+        return plan.add_call(dense_few_rows, "dense_few_rows", op, source, target, BY_UNITS)
+    if method == SKIPPING:
+        return plan.add_call(dense_skipping, "dense_skipping", op, source, target, BY_UNITS)
+    if method == TILE:
+        return plan.add_call(dense_tiled, "dense_tiled", op, source, target, BY_UNITS)
+    if method == PAIRED_TILE:
+        call = plan.add_call(dense_tiled, "dense_paired", op, source, target, BY_UNITS)
+    else:
+        call = plan.add_call(dense_tiled, "dense_gathered", op, source, target, BY_UNITS)
+    call.packing = PAIRED if method == PAIRED_TILE else GATHERED
+    return call
 
 
 cdef int plan_dense_forward(Plan plan, Op* op) except -1:
     cdef Buffer* x = op.sources[0]
-    cdef DenseChoice choice = choose_products(plan, op)
-    cdef Layout layout = AS_ROWS if choice.dots or choice.skips_inputs else AS_PANEL
-    cdef Call* call
+    cdef Method method = choose_method(plan, op, x, op.target)
     if op.learns:
         plan.need(x, AS_ROWS)
-    if not plan.is_read(op):
-        return 0
-    plan.need(x, layout)
-    if choice.dots:
-        call = plan.add_call(dense_dots, "dense_dots", op, x, op.target, BY_UNITS)
-    elif choice.skips_inputs:
-        call = plan.add_call(dense_skipping, "dense_skipping", op, x, op.target, BY_UNITS)
-    elif choice.paired:
-        call = plan.add_call(dense_tiled, "dense_paired", op, x, op.target, BY_UNITS)
-        call.packing = PAIRED
-    else:
-        call = plan.add_call(dense_tiled, "dense_tiled", op, x, op.target, BY_UNITS)
-    call.takes_epilogue = True
-    plan.produce(op.target, layout)
+    if op.learns and (<const Dense*>op.arguments).input_major:
+        plan.need(x, AS_PANEL)
+        if x.delta != NULL:
+            x.delta.panel = plan.reserve_panel(x.width)  # the gradient reads x's own
+    if plan.is_read(op):
+        add_product(plan, op, x, op.target, method).takes_epilogue = True
+        plan.produce(op.target, target_layout(method))
     return 0
 
 
 cdef int plan_dense_backward(Plan plan, Op* op) except -1:
-    cdef const Dense* dense = <const Dense*>op.arguments
-    cdef DenseChoice choice = choose_products(plan, op)
-    if op.sources[0].delta != NULL and choice.skips_deltas:
-        plan.need(op.target.delta, AS_ROWS)
-    if op.learns or not choice.skips_deltas:
-        plan.need(op.target.delta, AS_PANEL)
     if op.learns:
-        if choice.skips_in_gradient:
-            plan.add_gradient(weight_gradient_skipping, "weight_gradient_skipping", op, dense.weight, TILED)
-        elif HAS_PAIRS and choice.paired:
-            plan.add_gradient(weight_gradient_paired, "weight_gradient_paired", op, dense.weight, TILED)
-        else:
-            plan.add_gradient(weight_gradient_tiled, "weight_gradient_tiled", op, dense.weight, TILED)
-        plan.add_gradient(bias_gradient, "bias_gradient", op, dense.bias, WHOLE_ROWS)
+        plan_weight_gradient(plan, op)
     if op.sources[0].delta != NULL:
-        plan_input_delta(plan, op, choice)
+        plan_input_delta(plan, op)
     return 0
 
 
-cdef int plan_input_delta(Plan plan, Op* op, DenseChoice choice) except -1:
+cdef int plan_weight_gradient(Plan plan, Op* op) except -1:
+    cdef const Dense* dense = <const Dense*>op.arguments
+    cdef const Buffer* left = op.sources[0] if dense.input_major else op.target.delta
+    cdef bint may_skip = gains_by_skipping(dense.weight.columns, plan.request.rows)
+    if dense.input_major:
+        plan.need(op.target.delta, AS_ROWS)
+    plan.need(op.target.delta, AS_PANEL)
+    plan.minds_zeros |= may_skip and left.origin == INPUTS
+    if HAS_PAIRS and is_paired(plan, op):
+        plan.add_gradient(weight_gradient_paired, "weight_gradient_paired", op, dense.weight, TILED)
+    elif may_skip and left.has_zeros:
+        plan.add_gradient(weight_gradient_skipping, "weight_gradient_skipping", op, dense.weight, TILED)
+    else:
+        plan.add_gradient(weight_gradient_tiled, "weight_gradient_tiled", op, dense.weight, TILED)
+    return plan.add_gradient(bias_gradient, "bias_gradient", op, dense.bias, WHOLE_ROWS)
+
+
+cdef int plan_input_delta(Plan plan, Op* op) except -1:
     cdef Buffer* x = op.sources[0]
     cdef Buffer* delta = op.target.delta
-    cdef Layout layout = AS_ROWS if choice.dots or choice.skips_deltas else AS_PANEL
-    cdef Call* call
+    cdef Method method = choose_method(plan, op, delta, x.delta)
+    cdef Layout layout = target_layout(method)
     if x.gate == MASK:
         plan.need(x, layout)
-    if choice.dots:
-        call = plan.add_call(dense_backward_rows, "dense_backward_rows", op, delta, x.delta, BY_UNITS)
-    elif choice.skips_deltas:
-        call = plan.add_call(dense_backward_skipping, "dense_backward_skipping", op, delta, x.delta, BY_UNITS)
-    elif choice.paired:
-        call = plan.add_call(dense_backward_tiled, "dense_backward_paired", op, delta, x.delta, BY_UNITS)
-        call.packing = PAIRED
-    elif plan.request.rows > STRIP_COLUMNS and x.width * delta.width >= tuning.gather_weights:
-        call = plan.add_call(dense_backward_tiled, "dense_backward_gathered", op, delta, x.delta, BY_UNITS)
-        call.packing = GATHERED
-    else:
-        call = plan.add_call(dense_backward_tiled, "dense_backward_tiled", op, delta, x.delta, BY_UNITS)
+    cdef Call* call = add_product(plan, op, delta, x.delta, method)
     if x.gate == MASK and layout == AS_PANEL and delta.width > block_terms(call.packing):
         x.delta.panel = plan.reserve_panel(x.width)  # partial sums would overwrite the mask
     if x.gate == MASK or layout == AS_PANEL:  # a slope lies as a panel only

@@ -7,8 +7,8 @@ from libc.stdint cimport int64_t
 from platform.indexing cimport Index
 from simd.arrays cimport array_data, real_data, real_type
 from simd.vector cimport (
-    LANES, fused, load_up_to, offset_or_null, prefetch_run, quotient, real, root, sign, splat, store_up_to, sum_lanes,
-    vec, zero,
+    LANES, add_run, fused, if_equal, load_up_to, nonzero_lanes, offset_or_null, prefetch_run, quotient, real, root,
+    sign, splat, store_up_to, sum_lanes, vec, zero,
 )
 
 cpdef enum UpdateRule:  # Python's names, in upper case
@@ -26,16 +26,18 @@ cdef struct Optimizer:
     double l1, l2, weight_decay
     double clip_norm  # 0 for none
     bint sklearn  # whether it follows scikit-learn's convention
+    bint lazy  # whether inputs that sparse rows lack are left as they are
     real* parameters
     real* first  # the moment that decays by beta1
     real* second  # the moment that decays by beta2
 
-# What one step adds to the optimizer's settings.
-cdef struct StepSettings:
-    double rate, epsilon
-    double shrink  # the fraction of a weight that decoupled decay takes
-    double scale  # of the gradient, from clipping
-    double penalty_scale
+cdef struct StepSettings:  # the factors of one step
+    real beta1, rest1, beta2, rest2, epsilon
+    real rate  # negative
+    real scale  # of the gradient, from clipping
+    real l1, l2
+    real keep  # the fraction of a weight that decoupled decay leaves
+    bint penalises
 
 # The gradient of a run is the sum of `count` arrays, `jump` apart. Whoever reads it then writes its
 # result into `receivers` arrays. A line that is read and written moves between cores whole, which was
@@ -52,7 +54,8 @@ cdef int describe_optimizer(
         code=UPDATE_RULES[given["rule"]], beta1=given.get("beta1", 0), beta2=given.get("beta2", 0),
         epsilon=given.get("epsilon", 0), l1=given["l1"], l2=given["l2"],
         weight_decay=given["weight_decay"], clip_norm=given["clip_norm"] or 0,
-        sklearn=given["convention"] == "sklearn", parameters=real_data(parameters, size), first=NULL, second=NULL,
+        sklearn=given["convention"] == "sklearn", lazy=given["lazy"], parameters=real_data(parameters, size),
+        first=NULL, second=NULL,
     )
     if optimizer.code in (MOMENTUM, NESTEROV, ADAM):
         optimizer.first = <real*>array_data(moments[0], real_type(), size)
@@ -65,19 +68,23 @@ cdef StepSettings settings_at(
     const Optimizer* optimizer, double rate, int64_t count, double penalty_scale
 ) noexcept nogil:
     """The settings of the optimizer's step number `count`, from 1."""
-    cdef StepSettings settings = StepSettings(rate, optimizer.epsilon, rate * optimizer.weight_decay, 1, penalty_scale)
-    cdef double correction
+    cdef double correction, epsilon = optimizer.epsilon, keep = 1 - rate * optimizer.weight_decay, rest1 = 1
     if optimizer.code == ADAM:
-        correction = math.sqrt(1 - math.pow(optimizer.beta2, count))
-        settings.rate *= correction / (1 - math.pow(optimizer.beta1, count))
-        settings.epsilon *= 1 if optimizer.sklearn else correction
-    return settings
+        correction, rest1 = math.sqrt(1 - math.pow(optimizer.beta2, count)), 1 - optimizer.beta1
+        rate *= correction / (1 - math.pow(optimizer.beta1, count))
+        epsilon *= 1 if optimizer.sklearn else correction
+    elif optimizer.sklearn and optimizer.code in (MOMENTUM, NESTEROV):
+        rest1, rate = rate, 1
+    return StepSettings(
+        beta1=optimizer.beta1, rest1=rest1, beta2=optimizer.beta2, rest2=1 - optimizer.beta2, epsilon=epsilon,
+        rate=-rate, scale=1, l1=optimizer.l1 * penalty_scale, l2=optimizer.l2 * penalty_scale, keep=keep,
+        penalises=optimizer.l1 != 0 or optimizer.l2 != 0 or optimizer.weight_decay != 0,
+    )
 
 
-cdef inline void add_run(real* total, const real* other, Index count) noexcept nogil:
-    cdef Index i
-    for i in range(count):
-        total[i] += other[i]
+cdef inline void shift_state(Optimizer* optimizer, Index offset) noexcept nogil:
+    optimizer.parameters += offset
+    optimizer.first, optimizer.second = offset_or_null(optimizer.first, offset), offset_or_null(optimizer.second, offset)
 
 
 cdef Gradient as_two(Gradient gradient, Index count) noexcept nogil:
@@ -114,9 +121,9 @@ cdef struct Update:  # an optimizer and a step's settings as vectors, at the sta
 
 
 cdef inline void update_vector(Update* run, UpdateRule code, Index i, Index left) noexcept nogil:
-    cdef vec weight = load_up_to(run.parameters + i, left)
+    cdef vec old = load_up_to(run.parameters + i, left), weight = old
     cdef vec gradient = gradient_at(run.gradient, i, left)
-    cdef vec pull, moment, direction
+    cdef vec pull, direction, moment = zero(), overflow
     if run.clipped:
         gradient *= run.scale
     if run.penalised:
@@ -135,6 +142,9 @@ cdef inline void update_vector(Update* run, UpdateRule code, Index i, Index left
         store_up_to(run.second + i, moment, left)
         direction = quotient(direction, root(moment) + run.epsilon)
     weight = fused(run.rate, direction, weight)
+    overflow = (weight + moment) * zero()
+    run.penalty += overflow
+    weight = if_equal(overflow, zero(), weight, old)
     store_up_to(run.parameters + i, weight, left)
     broadcast(run.gradient, i, weight, left)
 
@@ -152,29 +162,31 @@ cdef double update_parameters(
     const Optimizer* optimizer, const StepSettings* settings, Index offset, Index count, Gradient gradient,
     bint penalised,
 ) noexcept nogil:
-    """Update `count` parameters from `offset` on, broadcast them, and return their earlier penalty."""
+    """Update `count` parameters from `offset` on, broadcast them, and return their earlier penalty.
+
+    One whose step overflows stays as it was, and makes the penalty NaN.
+    """
+    if gradient.count > 2:
+        gradient = as_two(gradient, count)
     cdef Update run = Update(
         parameters=optimizer.parameters + offset,
         first=offset_or_null(optimizer.first, offset),
         second=offset_or_null(optimizer.second, offset),
-        gradient=as_two(gradient, count),
-        penalised=penalised and (optimizer.l1 != 0 or optimizer.l2 != 0 or optimizer.weight_decay != 0),
+        gradient=gradient,
+        penalised=penalised and settings.penalises,
         clipped=settings.scale != 1,
-        beta1=splat(optimizer.beta1), rest1=splat(1 - optimizer.beta1 if optimizer.code == ADAM else 1),
-        beta2=splat(optimizer.beta2), rest2=splat(1 - optimizer.beta2),
-        epsilon=splat(settings.epsilon), rate=splat(-settings.rate), scale=splat(settings.scale),
-        l1=splat(optimizer.l1 * settings.penalty_scale), l2=splat(optimizer.l2 * settings.penalty_scale),
-        keep=splat(1 - settings.shrink), penalty=zero(),
+        beta1=splat(settings.beta1), rest1=splat(settings.rest1), beta2=splat(settings.beta2),
+        rest2=splat(settings.rest2), epsilon=splat(settings.epsilon), rate=splat(settings.rate),
+        scale=splat(settings.scale), l1=splat(settings.l1), l2=splat(settings.l2), keep=splat(settings.keep),
+        penalty=zero(),
     )
-    if optimizer.sklearn and optimizer.code in (MOMENTUM, NESTEROV):
-        run.rest1, run.rate = splat(settings.rate), splat(-1)
     if optimizer.code == ADAM:
         update_run(&run, ADAM, count)
     elif optimizer.code == PLAIN:
         update_run(&run, PLAIN, count)
     else:
         update_run(&run, optimizer.code, count)
-    return sum_lanes(run.penalty) if run.penalised else 0
+    return sum_lanes(run.penalty) if nonzero_lanes(run.penalty) else 0
 
 
 cdef inline void prefetch_state(const Optimizer* optimizer, Index offset, Index count) noexcept nogil:

@@ -1,4 +1,4 @@
-# SkipBlock sizes and thresholds. Tests shrink them, to reach every edge with small arrays.
+# Block sizes and thresholds. Tests shrink them, to reach every edge with small arrays.
 #
 # Work is counted in FMAs: the time of one vector multiply-add.
 
@@ -19,6 +19,7 @@ cdef struct Tuning:
     Index skip_percent  # of values that may be non-zero in a block whose zeros are skipped
     Index pair_width  # the narrowest layer that gains by bfloat16
     Index gather_weights  # from so many on, a backward product gathers them; wide vectors hide the misses
+    Index cached_table  # values in a table whose rows need no prefetching
     Index micro_batch_rows  # rows whose activations are kept for one weight-gradient product
     Index band_bytes  # of a layer's input that a weight-gradient block reuses from L2
     Index block_parameters  # parameters in a block of the gradient, at least
@@ -42,6 +43,7 @@ cdef Tuning tuning = Tuning(
     skip_percent=80,
     pair_width=16,
     gather_weights=20_000 * LINE if LANES < LINE else 1 << 40,
+    cached_table=4096 * LINE,
     micro_batch_rows=512,
     band_bytes=420_000,
     block_parameters=1024,

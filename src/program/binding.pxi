@@ -1,7 +1,7 @@
 # The table of each kind of op, and an op of mlp_fast.program bound to its table.
 
 from platform.indexing cimport Index, Span
-from program.types cimport Op, Tensor
+from program.types cimport ABSENT, Op, Tensor
 from simd.arrays cimport array_data, real_type
 from simd.vector cimport real
 # from program/planner.pxi use Plan
@@ -54,7 +54,7 @@ cdef class BoundOp(Arena):
     cdef tuple sources  # the numbers of its buffers, which an op in place does not add to
     cdef int target
     cdef Index inputs, outputs  # the widths of its first source and of its target
-    cdef Span window  # the part of the flat vector that the program has
+    cdef Span window  # the part of the flat vector that the program has, past any table
     cdef int next_tensor
 
     cdef int bind(self, given, Span window, int first_tensor) except -1:
@@ -88,8 +88,18 @@ cdef class BoundOp(Arena):
         self.next_tensor += 1
         return Tensor(offset - self.window.start, rows, columns, self.next_tensor - 1, tensor.role == "weight")
 
-    cdef const real* array(self, str name, Index size) except NULL:
+    cdef Tensor optional_bias(self) except *:
+        return self.parameter("bias", 1, self.outputs) if "bias" in self.given.tensors else Tensor(ABSENT, 0, 0, 0, False)
+
+    cdef int bind_table(self, Index rows, Index width) except -1:
+        """Its weight is a table, and so comes first."""
+        self.require(self.parameter("weight", rows, width).offset == 0 and self.given.sources[0].number == 0)
+        self.op.table.rows, self.op.table.width, self.next_tensor = rows, width, 0
+        self.window.start += rows * width
+        return 0
+
+    cdef real* array(self, str name, Index size) except NULL:
         """The values of a buffer or a constant, read where they lie."""
         values = self.given.tensors[name].values
         self.held.append(values)
-        return <const real*>array_data(values, real_type(), size)
+        return <real*>array_data(values, real_type(), size)

@@ -2,7 +2,7 @@
 
 from platform.indexing cimport Index, Span, ceil_div
 from platform.system cimport count_bits, prefetch
-from program.dataset cimport Dataset, Matrix, convert, source_row
+from program.dataset cimport Dataset, Matrix, convert, source_row, value_at
 from simd.vector cimport LINE, real
 # from platform/tuning.pxi use tuning
 # from gemm/skipping.pxi use SKIP_DEPTH, nonzeros
@@ -12,11 +12,13 @@ cdef enum:
     SAMPLED_COLUMNS = SKIP_DEPTH
 
 cdef double total_weight(const Dataset* data, Index first, Span rows) noexcept nogil:
+    """A row with several weights counts by their mean."""
     cdef double total = 0
-    cdef Index position
+    cdef Index position, column
     for position in range(first + rows.start, first + rows.stop):
-        total += data.weights[source_row(data, position)]
-    return total
+        for column in range(data.weights.columns):
+            total += <real>value_at(&data.weights, source_row(data, position), column)
+    return total / data.weights.columns
 
 
 cdef void prefetch_rows(const Dataset* data, Index first, Index count) noexcept nogil:
@@ -41,7 +43,7 @@ cdef bint has_many_zeros(const Dataset* data) noexcept nogil:
     for row in range(SAMPLED_ROWS):
         column = (x.columns - columns) * row // (SAMPLED_ROWS - 1)
         convert(
-            x.data + x.rows * row // SAMPLED_ROWS * x.row_step + column * x.column_step, x.column_step, x.single,
+            x.data + x.rows * row // SAMPLED_ROWS * x.row_step + column * x.column_step, x.column_step, x.element,
             values, columns,
         )
         filled += count_bits(nonzeros(values, columns))

@@ -2,8 +2,8 @@
 
 from platform.indexing cimport Index, Span
 from platform.system cimport atomic_add
-from program.dataset cimport Dataset, Matrix, convert, is_plain, source_row
-from program.types cimport INPUTS, Buffer, Call, Chunk, panel_at, rows_at
+from program.dataset cimport Dataset, Matrix, convert, is_plain, source_row, value_at
+from program.types cimport INPUTS, TARGETS, Buffer, Call, Chunk, panel_at, rows_at
 from simd.vector cimport all_finite, copy_values, real
 # from simd/transpose.pxi use transpose
 
@@ -28,7 +28,8 @@ cdef void to_rows(const Call* call, const Chunk* chunk, Span units) noexcept nog
 
 
 cdef inline const Matrix* origin_of(const Chunk* chunk, const Buffer* buffer) noexcept nogil:
-    return &chunk.context.data.x if buffer.origin == INPUTS else &chunk.context.data.y
+    cdef const Dataset* data = &chunk.context.data
+    return &data.x if buffer.origin == INPUTS else &data.y if buffer.origin == TARGETS else &data.weights
 
 
 cdef inline void check_finite(
@@ -46,7 +47,7 @@ cdef void gather_rows(const Buffer* buffer, const Chunk* chunk, Span units) noex
     cdef Index stride = buffer.row_stride, row
     for row in range(chunk.rows):
         convert(
-            start + source_row(data, chunk.first + row) * matrix.row_step, matrix.column_step, matrix.single,
+            start + source_row(data, chunk.first + row) * matrix.row_step, matrix.column_step, matrix.element,
             rows + row * stride, units.stop - units.start,
         )
 
@@ -69,7 +70,7 @@ cdef void read_panel(const Call* call, const Chunk* chunk, Span units) noexcept 
     elif in_order and 0 < matrix.row_step < matrix.column_step:  # column-major, as a panel is
         for unit in range(units.start, units.stop):
             convert(
-                corner + unit * matrix.column_step, matrix.row_step, matrix.single,
+                corner + unit * matrix.column_step, matrix.row_step, matrix.element,
                 panel_at(chunk, buffer.panel, unit), chunk.rows,
             )
     else:
@@ -82,16 +83,14 @@ cdef void read_column(const Call* call, const Chunk* chunk, Span units) noexcept
     """The same for a buffer of one unit."""
     cdef const Matrix* matrix = origin_of(chunk, call.target)
     cdef real* panel = chunk.space + call.target.panel
-    cdef const char* source
     cdef Index row
     for row in range(chunk.rows):
-        source = matrix.data + source_row(&chunk.context.data, chunk.first + row) * matrix.row_step
-        panel[row] = <real>(<const float*>source)[0] if matrix.single else <real>(<const double*>source)[0]
+        panel[row] = <real>value_at(matrix, source_row(&chunk.context.data, chunk.first + row), 0)
     check_finite(chunk, panel, 0, 1, chunk.rows)
 
 
 cdef inline real* result_rows(const Call* call, const Chunk* chunk) noexcept nogil:
-    return chunk.context.results[call.result] + chunk.first * call.target.width
+    return chunk.context.results[call.result] + chunk.batch_row * call.target.width
 
 
 cdef void write_panel(const Call* call, const Chunk* chunk, Span units) noexcept nogil:

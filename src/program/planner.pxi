@@ -2,13 +2,13 @@
 #
 # Each op chooses its kernels. It says in which layout they `need` a buffer and `produce` one, and the plan adds
 # the reads, transposes and barriers between them, and finds the memory. An op's backward pass may rely on its
-# sources' rows and on what it saved, but on no other panel: a delta takes the place of its buffer's.
+# sources and on what it saved. Its gradients run later, when a delta has taken the place of its buffer's panel.
 
 from gemm.product cimport KEEP, Epilogue
 from platform.indexing cimport Index, round_up
 from program.types cimport (
-    ABSENT, ALWAYS, AS_PANEL, AS_ROWS, BY_UNITS, COMPUTED, INPUTS, IN_TRAINING, TARGETS, Blocking, Buffer, Call,
-    GradientCall, GradientKernel, Kernel, Layout, Op, Split, Tensor, padded, reserve,
+    ABSENT, ALL_UNITS, ALWAYS, AS_PANEL, AS_ROWS, BY_UNITS, COMPUTED, INPUTS, IN_TRAINING, NOTHING, TARGETS, Blocking,
+    Buffer, Call, GradientCall, GradientKernel, Kernel, Layout, Op, Split, Tensor, padded, reserve,
 )
 from simd.vector cimport LANES, LINE
 # from platform/tuning.pxi use tuning_version
@@ -24,7 +24,7 @@ cdef enum Ending:  # of the forward pass
 
 cdef struct Request:  # all that a plan depends on, but for which ops learn
     Index rows  # of a chunk, at most
-    Index targets  # columns of y
+    Index targets, weights  # columns of y, and of the weights
     Ending ending
     bint backward  # from the loss, or else from a gradient that is given as y
     bint input_gradient
@@ -34,12 +34,14 @@ cdef struct Request:  # all that a plan depends on, but for which ops learn
 cdef enum:  # among a context's results
     OUTPUT_RESULT
     INPUT_GRADIENT_RESULT
+    TABLE_RESULT  # the deltas of the op that has the table
 
 cdef struct Passes:
     const Call* forward
     const Call* backward
     const GradientCall* gradients  # one for each tensor
     int tensors
+    const Op* table_op  # if the table learns
     Index space  # values in a chunk's workspace
 
 
@@ -75,6 +77,7 @@ cdef class Plan(Arena):
             op[0] = each.op
             op.number, op.target, op.saved = number, &buffers[each.target], ABSENT
             op.learns = request.backward and learns[number] and not each.kind.in_place
+            op.whole_batch = op.whole_batch and op.learns and request.training
             for i in range(each.kind.arity):
                 op.sources[i] = &buffers[<int>each.sources[i]]
                 if op.learns or op.sources[i].delta != NULL:
@@ -167,16 +170,33 @@ cdef class Plan(Arena):
         cdef Call* last = self.last
         call.kernel, call.name, call.op, call.source, call.target, call.split = kernel, name, op, source, target, split
         # A thread that goes on with its own units of the same buffer has nobody to wait for.
-        call.waits = last != NULL and not (source == target == last.target and split == last.split == BY_UNITS)
+        if last != NULL and not (source == target == last.target and split == last.split == BY_UNITS):
+            call.waits = ALL_UNITS
         self.link[0] = self.last = call
         self.link = &call.next
         return call
+
+    cdef Call* add_unitwise(
+        self, Kernel kernel, const char* name, const Op* op, const Buffer* source, const Buffer* target
+    ) except NULL:
+        """For a kernel that makes each unit from the same unit of its sources."""
+        cdef const Call* last = self.last
+        cdef Call* call = self.add_call(kernel, name, op, source, target, BY_UNITS)
+        # Without a backward pass, its target may lie where the last call still reads.
+        if last != NULL and last.split == BY_UNITS and last.target.width == target.width and self.request.backward:
+            call.waits = NOTHING
+        return call
+
+    cdef int add_table_gradient(self, const Op* op) except -1:
+        self.passes.table_op = op
+        return self.write(op.target.delta, TABLE_RESULT)
 
     cdef int add_gradient(
         self, GradientKernel kernel, const char* name, const Op* op, Tensor tensor, Blocking blocking
     ) except -1:
         """It runs after the whole backward pass."""
-        (<GradientCall*>self.passes.gradients)[tensor.number] = GradientCall(kernel, op, tensor, blocking, name)
+        if tensor.offset != ABSENT:
+            (<GradientCall*>self.passes.gradients)[tensor.number] = GradientCall(kernel, op, tensor, blocking, name)
         return 0
 
     cdef Index reserve_panel(self, Index units) noexcept:
@@ -240,5 +260,5 @@ cdef class Plan(Arena):
 cdef Buffer empty_buffer(Index width) noexcept:
     return Buffer(
         width=width, row_stride=padded(width), panel=ABSENT, rows=ABSENT, origin=COMPUTED, delta=NULL, primal=NULL,
-        slope=ABSENT, layouts=0, has_zeros=False, gate=KEEP,
+        bypass=NULL, slope=ABSENT, layouts=0, has_zeros=False, gate=KEEP,
     )

@@ -9,6 +9,7 @@ from libc.stdint cimport int64_t
 from gemm.product cimport Epilogue, Packing
 from platform.indexing cimport Index, Span, round_up
 from program.dataset cimport Dataset
+from program.table cimport Table
 from simd.vector cimport LINE, real
 
 cdef enum:
@@ -23,6 +24,7 @@ cdef enum Origin:
     COMPUTED
     INPUTS
     TARGETS
+    WEIGHTS
 
 cdef struct Buffer:
     Index width, row_stride
@@ -30,6 +32,7 @@ cdef struct Buffer:
     Origin origin
     Buffer* delta  # the loss's gradient at this buffer, or NULL if nothing needs it
     Buffer* primal  # of a delta: the buffer that it belongs to
+    Buffer* bypass  # the delta that reaches it past a residual branch
     Index slope  # a panel: the derivative of all ops that have changed this buffer in place
     # How things stand after the calls planned so far.
     int layouts
@@ -50,22 +53,31 @@ cdef struct Op:
     # Set by its bind function.
     const void* arguments  # a struct of its own
     When runs
+    Table table
+    bint whole_batch  # whether a row's output depends on the other rows while it learns
     double row_work, nonzero_work  # multiply-adds for each row, and FMAs for each stored value of sparse rows
     # Set for each plan.
     int number
     Buffer* sources[MAX_SOURCES]
     Buffer* target
     bint learns
-    Index saved  # a panel of what its forward pass keeps for the backward pass
+    Index saved  # what its forward pass keeps for the backward pass
+
+cdef struct Chunk
 
 cdef struct Context:  # of one run
-    const real* parameters
+    const real* table
+    const real* parameters  # all others
     Dataset data
     const void* ending  # the Loss or the Head
     double loss_scale  # turns the sum over a batch into its loss
     real** results  # matrices with a row for each row
     bint checked  # whether inputs that are not finite count as faults
     int64_t faults
+    int64_t* overflows  # counts the losses that are not finite, for the whole team; or NULL
+    const Chunk* chunks  # all of a batch, for ops that need it whole
+    Index batch_chunks
+    bint repeats  # whether its forward pass has been made before, and so must leave no trace
 
 cdef struct Chunk:
     Context* context
@@ -75,6 +87,7 @@ cdef struct Chunk:
     Index batch_row  # of the first row
     int64_t step
     double* loss_sums
+    bint follows  # whether its threads take the chunk before it too
 
 cdef struct Call
 
@@ -85,14 +98,21 @@ cdef enum Split:
     BY_UNITS
     BY_ROWS
 
+cdef enum Wait:  # what other threads must have finished before a call
+    NOTHING
+    ALL_UNITS  # of its chunk
+    ALL_ROWS  # of its units, in every chunk
+
 cdef struct Call:
     Kernel kernel
     const Call* next
     const Op* op  # NULL for those that the planner adds
     const Buffer* source
+    const Buffer* other  # a second source, or NULL
     const Buffer* target
+    Layout layout  # of all three, for a kernel that takes either
     Split split
-    bint waits  # whether the threads must meet before it
+    Wait waits
     Packing packing
     Epilogue epilogue
     bint takes_epilogue
@@ -115,7 +135,6 @@ ctypedef void (*GradientKernel)(
 cdef enum Blocking:  # how a tensor is cut
     WHOLE_ROWS
     TILED  # also into bands of columns, as suits a product
-    COARSE  # into few blocks, each of which costs a pass over the batch
 
 cdef struct GradientCall:
     GradientKernel kernel  # or NULL if the tensor does not learn
@@ -147,3 +166,10 @@ cdef inline real* rows_at(const Chunk* chunk, const Buffer* buffer, Index unit) 
 
 cdef inline const real* values_of(const Chunk* chunk, Tensor tensor) noexcept nogil:
     return chunk.context.parameters + tensor.offset
+
+
+cdef inline const real* bias_of(const Chunk* chunk, Tensor bias, Index unit) noexcept nogil:
+    """From that unit on, or NULL if the op has none."""
+    if bias.offset == ABSENT:
+        return NULL
+    return values_of(chunk, bias) + unit

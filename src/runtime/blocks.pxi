@@ -5,11 +5,12 @@
 
 from gemm.product cimport STRIP_COLUMNS, tile_height
 from platform.indexing cimport Index, Span, ceil_div, partition, round_up
-from program.types cimport COARSE, TILED, GradientCall, ParameterBlock
+from program.types cimport TILED, GradientCall, ParameterBlock
 from simd.vector cimport LANES, TILE_VECTORS, load_up_to, real, store_up_to, zero
 # from platform/tuning.pxi use tuning
 # from gemm/skipping.pxi use SKIP_ROWS
 # from program/planner.pxi use Passes
+# from ops/batch_norm.pxi use batch_rows
 # from optimizers/update.pxi use Gradient, Optimizer, StepSettings, add_up, prefetch_state, update_parameters
 # from runtime/division.pxi use CONTIGUOUS, OWN_UNITS, Ownership
 
@@ -33,8 +34,6 @@ cdef void cut_tensor(
     if tensor.call.blocking == TILED:
         rows = max(batch_rows, 32)  # for fewer, the block itself would outgrow L1
         bands = ceil_div(tensor.columns, round_up(ceil_div(tuning.band_bytes, rows * sizeof(real)), STRIP_COLUMNS))
-    elif tensor.call.blocking == COARSE:
-        size *= 64
     for band in range(bands):
         columns = partition(tensor.columns, band, bands, STRIP_COLUMNS)
         block.column, block.columns = columns.start, columns.stop - columns.start

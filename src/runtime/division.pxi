@@ -29,7 +29,7 @@ cdef enum Ownership:  # what a thread gets of the parameter blocks; a line that 
 cdef struct Division:
     Index batch, parameters
     int ops  # those not in place, which is to say barriers in a pass
-    bint sparse
+    bint whole_batch  # whether an op needs all rows at once, so that the batch is one micro-batch
     bint updating  # otherwise one batch's gradient is the result
     bint measuring  # whether the gradient's norm is needed before the update
     # From those alone.
@@ -44,11 +44,12 @@ cdef struct Division:
 
 cdef void divide_batch(Division* division, double row_work) noexcept nogil:
     cdef Index batch = division.batch, shards = 1
-    division.micro_batch = division.block_rows = min(batch, tuning.micro_batch_rows)
+    division.block_rows = min(batch, tuning.micro_batch_rows)
+    division.micro_batch = batch if division.whole_batch else division.block_rows
     if may_switch(division):  # as for shards, which it may come to
         division.block_rows = min(batch, <Index>CHUNK_ROWS)
     division.halves = may_switch(division) and batch > 2 * CHUNK_ROWS
-    if division.parameters > tuning.shard_parameters or division.sparse or batch < 2 * LINE:
+    if division.parameters > tuning.shard_parameters or batch < 2 * LINE:
         return
     # A shard of less than a chunk is slower, so only the first split goes below that.
     while (
@@ -58,12 +59,12 @@ cdef void divide_batch(Division* division, double row_work) noexcept nogil:
     ):
         shards *= 2
     division.natural_shards, division.block_rows = shards, CHUNK_ROWS
-    division.micro_batch = min(batch, shards * tuning.micro_batch_rows)
+    division.micro_batch = max(division.micro_batch, min(batch, shards * tuning.micro_batch_rows))
 
 
 cdef inline bint may_switch(const Division* division) noexcept nogil:
     cdef bint repeats = division.updating or division.batch > tuning.micro_batch_rows  # or a second sum would not pay
-    return repeats and division.parameters <= tuning.switch_parameters and not division.sparse
+    return repeats and division.parameters <= tuning.switch_parameters
 
 
 cdef inline bint sums_like_halves(const Division* division, Index shards) noexcept nogil:
@@ -91,11 +92,11 @@ cdef inline Ownership ownership_for(const Division* division) noexcept nogil:
 
 
 cdef inline Index chunks_in(const Division* division, Index rows) noexcept nogil:
-    return 2 if division.shards == 2 and division.batch <= CHUNK_ROWS else chunk_count(rows)
+    return 2 if division.shards == 2 and division.batch <= CHUNK_ROWS and rows > LANES else chunk_count(rows)
 
 
 cdef inline bint sums_by_shard(const Division* division) noexcept nogil:
-    return division.micro_batch > tuning.micro_batch_rows
+    return division.micro_batch > tuning.micro_batch_rows and not division.whole_batch
 
 
 cdef inline Index loss_sum_count(const Division* division) noexcept nogil:

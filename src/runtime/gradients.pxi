@@ -2,48 +2,71 @@
 
 from libc.string cimport memset
 
-from platform.indexing cimport Index, Span, ceil_div, partition, round_up
+from platform.indexing cimport Index, Span, partition, round_up
 from program.types cimport Chunk, ParameterBlock
-from simd.vector cimport LANES, LINE, real
+from simd.vector cimport LANES, LINE, add_run, real
 # from platform/team.pxi use barrier
 # from program/dataset.pxi use prefetch_rows
-# from optimizers/update.pxi use Gradient, add_run
-# from runtime/passes.pxi use MAX_CHUNKS, ThreadGroup, alone, chunk_count, join_group, run_calls
-# from runtime/division.pxi use chunks_in, sums_by_shard
+# from optimizers/update.pxi use Gradient
+# from runtime/passes.pxi use ThreadGroup, join_group, run_alone, run_calls
+# from runtime/division.pxi use Division, chunks_in, sums_by_shard
 # from runtime/blocks.pxi use is_mine, joined, update_block, whole_tensor
-# from runtime/training.pxi use SUM_STRIDE, ThreadState, Training
+# from runtime/training.pxi use SUM_STRIDE, ThreadState, Training, keeps_chunks, record_penalty, skips_update
 
 
-cdef inline void run_passes(const Training* job, const ThreadGroup* group) noexcept nogil:
-    run_calls(job.passes.forward, group)
-    run_calls(job.passes.backward, group)
+cdef inline Chunk chunk_at(const Training* job, const ThreadState* state, Index c, Index count) noexcept nogil:
+    """One of `count` even chunks of the micro-batch."""
+    cdef const Chunk* whole = &state.now.rows
+    cdef Span rows = partition(whole.rows, c, count, LANES)
+    cdef Index workspace = c if keeps_chunks(job) else state.thread.rank
+    return Chunk(
+        whole.context, whole.space + workspace * job.passes.space, whole.first + rows.start, rows.stop - rows.start,
+        round_up(rows.stop - rows.start, LANES), whole.batch_row + rows.start, whole.step,
+        job.loss_sums + c * SUM_STRIDE, False,
+    )
+
+
+cdef inline Index cut_chunks(Training* job, const ThreadState* state) noexcept nogil:
+    cdef Index count = chunks_in(&job.division, state.now.rows.rows), c
+    for c in range(count):
+        state.chunks[c] = chunk_at(job, state, c, count)
+    job.context.chunks, job.context.batch_chunks = state.chunks, count
+    return count
+
+
+cdef inline void run_passes(const Training* job, ThreadGroup group) noexcept nogil:
+    cdef Index c
+    for c in range(1, group.count):
+        group.chunks[c].follows = True
+    run_calls(job.passes.forward, &group)
+    run_calls(job.passes.backward, &group)
+
+
+cdef inline Span chunks_of(const Division* division, Span shards, Index count) noexcept nogil:
+    return Span(count * shards.start // division.shards, count * shards.stop // division.shards)
 
 
 cdef void shard_gradient(Training* job, const ThreadState* state, Index shard) noexcept nogil:
     cdef const Chunk* whole = &state.now.rows
-    cdef Index shards = job.division.shards, count = chunks_in(&job.division, whole.rows), c
-    cdef Span chunks = partition(count, shard, shards, 1)
-    cdef Span mine = Span(count * state.shards.start // shards, count * state.shards.stop // shards)
-    cdef Index first_row = partition(whole.rows, mine.start, count, LANES).start, following
+    cdef Index count = chunks_in(&job.division, whole.rows), c, following
+    cdef Span chunks = chunks_of(&job.division, Span(shard, shard + 1), count)
+    cdef Span mine = chunks_of(&job.division, state.shards, count)
     cdef real* gradient = job.gradients + shard * job.gradient_jump
-    cdef Chunk chunk = whole[0]
-    cdef ThreadGroup group = alone(&chunk)
-    cdef Span part
+    cdef Chunk chunk
     cdef ParameterBlock tensor
     cdef int i
     cdef bint accumulate = not state.now.opens
     for c in range(chunks.start, chunks.stop):
-        part = partition(whole.rows, c, count, LANES)
-        if part.start == part.stop:
-            continue
-        chunk.rows = part.stop - part.start
-        chunk.stride = round_up(chunk.rows, LANES)
-        chunk.first, chunk.batch_row = whole.first + part.start, whole.batch_row + part.start
-        chunk.space = whole.space + (c if job.recorded else state.thread.rank) * job.passes.space
-        chunk.loss_sums = job.loss_sums + (shard if sums_by_shard(&job.division) else c) * SUM_STRIDE
-        following = part.stop if c + 1 < mine.stop else whole.rows + first_row  # this thread's next chunk
-        prefetch_rows(&job.context.data, whole.first + following, chunk.rows)
-        run_passes(job, &group)
+        chunk = chunk_at(job, state, c, count)
+        if sums_by_shard(&job.division):
+            chunk.loss_sums = job.loss_sums + shard * SUM_STRIDE
+        following = chunk.first + chunk.rows  # this thread's next chunk
+        if c + 1 == mine.stop:
+            following = whole.first + whole.rows + partition(whole.rows, mine.start, count, LANES).start
+        prefetch_rows(&job.context.data, following, chunk.rows)
+        if not job.division.whole_batch:
+            run_alone(job.passes.forward, &chunk)
+            run_alone(job.passes.backward, &chunk)
         for i in range(job.passes.tensors):
             if job.passes.gradients[i].kernel != NULL:
                 tensor = whole_tensor(&job.passes.gradients[i])
@@ -57,6 +80,10 @@ cdef void sharded_gradient(Training* job, ThreadState* state) noexcept nogil:
     """At the end of a batch, leaves each partial sum in the first of its shards."""
     cdef Index shard, width
     cdef real* total
+    cdef Span mine
+    if job.division.whole_batch:  # all shards go through the passes in step
+        mine = chunks_of(&job.division, state.shards, cut_chunks(job, state))
+        run_passes(job, ThreadGroup(state.chunks + mine.start, mine.stop - mine.start, 0, 1, state.thread))
     for shard in range(state.shards.start, state.shards.stop):
         shard_gradient(job, state, shard)
         width = 1
@@ -67,20 +94,10 @@ cdef void sharded_gradient(Training* job, ThreadState* state) noexcept nogil:
     barrier(state.thread)
 
 
-cdef Index shared_passes(const Training* job, const ThreadState* state, Chunk* chunks) noexcept nogil:
-    """Cut the micro-batch into even chunks, take them forward and back, and return how many they are."""
-    cdef Chunk whole = state.now.rows
-    cdef Index count = chunk_count(whole.rows), c
-    cdef Index stride = LANES * ceil_div(ceil_div(whole.rows, LANES), count)
-    cdef Span rows
-    for c in range(count):
-        rows = partition(whole.rows, c, count, LANES)
-        chunks[c] = Chunk(
-            whole.context, whole.space + c * job.passes.space, whole.first + rows.start, rows.stop - rows.start,
-            stride, whole.batch_row + rows.start, whole.step, job.loss_sums + c * SUM_STRIDE,
-        )
-    cdef ThreadGroup group = join_group(chunks, count, state.thread)
-    run_passes(job, &group)
+cdef Index shared_passes(Training* job, const ThreadState* state) noexcept nogil:
+    """Take the micro-batch's chunks forward and back, and return how many they are."""
+    cdef Index count = cut_chunks(job, state)
+    run_passes(job, join_group(state.chunks, count, state.thread))
     barrier(state.thread)
     return count
 
@@ -94,8 +111,8 @@ cdef void sum_chunks(
 
 
 cdef void shared_gradient(Training* job, ThreadState* state) noexcept nogil:
-    cdef Chunk chunks[MAX_CHUNKS]
-    cdef Index count = shared_passes(job, state, chunks), second = count // 2 if job.division.halves else 0
+    cdef const Chunk* chunks = state.chunks
+    cdef Index count = shared_passes(job, state), second = count // 2 if job.division.halves else 0
     cdef Index i, row, left = 0  # rows of the joined block
     cdef bint accumulate = not state.now.opens
     cdef ParameterBlock merged
@@ -117,13 +134,15 @@ cdef void shared_gradient(Training* job, ThreadState* state) noexcept nogil:
 
 cdef void shared_gradient_and_update(Training* job, ThreadState* state) noexcept nogil:
     """Each block's gradient is applied from the cache, and never stored with the others."""
-    cdef Chunk chunks[MAX_CHUNKS]
-    cdef Index count = shared_passes(job, state, chunks), second = count // 2 if job.division.halves else 0
+    cdef const Chunk* chunks = state.chunks
+    cdef Index count = shared_passes(job, state), second = count // 2 if job.division.halves else 0
     cdef Index room = round_up(job.blocks.largest, LINE), i, left = 0
     cdef real* near = job.block_space + 2 * state.thread.rank * room
     cdef Gradient gradient = Gradient(near, 2 if second else 1, room, 0, 0)
     cdef const ParameterBlock* block
     cdef ParameterBlock merged
+    if skips_update(job):
+        return
     for i in range(state.blocks.start, state.blocks.stop):
         block = &job.blocks.blocks[i]
         if not is_mine(block, state.parameters):
@@ -133,6 +152,6 @@ cdef void shared_gradient_and_update(Training* job, ThreadState* state) noexcept
             gradient.values, left = near, merged.rows
             sum_chunks(&merged, chunks, Span(0, second), near + room, merged.columns, False)
             sum_chunks(&merged, chunks, Span(second, count), near, merged.columns, False)
-        job.penalties[i] = update_block(&job.optimizer, &state.settings, block, gradient, block.columns)
+        record_penalty(job, state, i, update_block(&job.optimizer, &state.settings, block, gradient, block.columns))
         gradient.values += block.rows * block.columns
         left -= block.rows

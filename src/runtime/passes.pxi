@@ -4,27 +4,20 @@
 # the plan's barriers.
 
 from platform.indexing cimport Index, Span, ceil_div, partition, round_up
-from program.types cimport BY_ROWS, Call, Chunk
+from program.types cimport ALL_ROWS, ALL_UNITS, BY_ROWS, NOTHING, Call, Chunk
 from simd.vector cimport LANES
 # from platform/tuning.pxi use CHUNK_ROWS
 # from platform/team.pxi use Thread, barrier
 # from losses/losses.pxi use LOSS_ROWS
 
-cdef enum:
-    MAX_CHUNKS = 64  # in a micro-batch
-
 cdef struct ThreadGroup:  # the threads that share some chunks, as one of them sees it
-    const Chunk* chunks
+    Chunk* chunks
     Index count
     int rank, size
     Thread* thread
 
 
-cdef inline ThreadGroup alone(const Chunk* chunk) noexcept nogil:
-    return ThreadGroup(chunk, 1, 0, 1, NULL)
-
-
-cdef ThreadGroup join_group(const Chunk* chunks, Index count, Thread* thread) noexcept nogil:
+cdef ThreadGroup join_group(Chunk* chunks, Index count, Thread* thread) noexcept nogil:
     """Give each thread whole chunks if that comes out nearly even, and otherwise share them."""
     cdef int groups = thread.size
     if 8 * round_up(count, groups) > 9 * count:
@@ -35,6 +28,18 @@ cdef ThreadGroup join_group(const Chunk* chunks, Index count, Thread* thread) no
     return ThreadGroup(chunks + mine.start, mine.stop - mine.start, thread.rank % size, size, thread)
 
 
+cdef inline Span part_of(const Call* call, const Chunk* chunk, int rank, int size) noexcept nogil:
+    if call.split == BY_ROWS:
+        return partition(chunk.rows, rank, size, LOSS_ROWS)
+    return partition(call.target.width, rank, size, LANES)
+
+
+cdef inline void run_alone(const Call* call, const Chunk* chunk) noexcept nogil:
+    while call != NULL:
+        call.kernel(call, chunk, part_of(call, chunk, 0, 1))
+        call = call.next
+
+
 cdef void run_calls(const Call* first, const ThreadGroup* group) noexcept nogil:
     """Between two barriers, a chunk goes through all calls while it is in cache."""
     cdef const Call* stop
@@ -43,17 +48,14 @@ cdef void run_calls(const Call* first, const ThreadGroup* group) noexcept nogil:
     cdef Span part
     cdef Index c
     while first != NULL:
-        if first.waits and group.size > 1:
+        if (first.waits == ALL_UNITS and group.size > 1) or (first.waits == ALL_ROWS and group.size < group.thread.size):
             barrier(group.thread)
         stop = first.next
-        while stop != NULL and not stop.waits:
+        while stop != NULL and stop.waits == NOTHING:
             stop = stop.next
         for c in range(group.count):
             call, chunk = first, &group.chunks[c]
-            if first.split == BY_ROWS:
-                part = partition(chunk.rows, group.rank, group.size, LOSS_ROWS)
-            else:
-                part = partition(first.target.width, group.rank, group.size, LANES)
+            part = part_of(call, chunk, group.rank, group.size)
             while call != stop and part.start < part.stop:
                 call.kernel(call, chunk, part)
                 call = call.next

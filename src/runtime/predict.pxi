@@ -10,7 +10,10 @@ from simd.vector cimport LANES, real
 # from platform/team.pxi use Thread
 # from program/planner.pxi use Passes
 # from losses/losses.pxi use LOSS_ROWS
-# from runtime/passes.pxi use MAX_CHUNKS, ThreadGroup, alone, join_group, run_calls
+# from runtime/passes.pxi use ThreadGroup, join_group, run_alone, run_calls
+
+cdef enum:
+    MAX_CHUNKS = 64  # that a team shares
 
 cdef struct Prediction:
     Context context
@@ -42,7 +45,7 @@ cdef inline Chunk chunk_number(Prediction* job, Index number, Index workspace) n
         sums = job.loss_sums + rows.start // LOSS_ROWS
     return Chunk(
         &job.context, job.space + workspace * job.passes.space, rows.start, count, round_up(count, LANES), rows.start,
-        job.step, sums,
+        job.step, sums, False,
     )
 
 
@@ -61,9 +64,8 @@ cdef void prediction_worker(void* pointer, Thread* thread) noexcept nogil:
         run_calls(job.passes.forward, &group)
         return
     # Threads help themselves to more, so that a slow core holds nobody up.
-    group = alone(chunks)
     while start < count:
         for c in range(start, min(start + helping, count)):
             chunks[0] = chunk_number(job, job.chunks.start + c, thread.rank)
-            run_calls(job.passes.forward, &group)
+            run_alone(job.passes.forward, chunks)
         start = thread.size * helping + atomic_add(&job.taken, helping)

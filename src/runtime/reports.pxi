@@ -1,7 +1,7 @@
 # What a run did, as the fields of mlp_fast.program.Run. On a busy machine, `team` is less than `threads`.
 
 from gemm.product cimport KEEP, MASK, RECTIFY, SCALE
-from program.types cimport Call, GradientCall
+from program.types cimport NOTHING, Call, GradientCall
 # from runtime/predict.pxi use Prediction
 # from runtime/training.pxi use Training
 
@@ -12,7 +12,7 @@ cdef list report_calls(str phase, const Call* call):
     calls = []
     while call != NULL:
         number = None if call.op == NULL else call.op.number
-        calls.append((phase, call.name.decode(), number, EPILOGUES[call.epilogue], call.waits))
+        calls.append((phase, call.name.decode(), number, EPILOGUES[call.epilogue], call.waits != NOTHING))
         call = call.next
     return calls
 
@@ -30,7 +30,7 @@ cdef dict report_training(const Training* job):
         gradient = &job.passes.gradients[i]
         if gradient.kernel != NULL:
             calls.append(("gradient", gradient.name.decode(), gradient.op.number, "", False))
-    if job.passes.tensors:
+    if job.passes.tensors or job.passes.table_op != NULL:
         calls.append(("step", job.accumulate.name.decode(), None, "", False))
     for i in range(job.closing_count):
         calls.append(("step", job.closing[i].name.decode(), None, "", False))

@@ -2,13 +2,13 @@
 # the gradient, then as many as are needed of reduce, clip and update.
 
 from libc cimport math
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint32_t, uint64_t
 
 from platform.indexing cimport Index, Span, ceil_div, partition
-from platform.system cimport nanoseconds
+from platform.system cimport atomic_add, nanoseconds
 from program.dataset cimport Dataset
-from program.types cimport ParameterBlock
-from simd.vector cimport copy_values, sum_and_clear
+from program.types cimport Chunk, ParameterBlock
+from simd.vector cimport copy_values, real, sum_and_clear
 # from platform/tuning.pxi use tuning
 # from platform/team.pxi use MILLISECOND, Thread, barrier
 # from program/dataset.pxi use total_weight
@@ -16,13 +16,16 @@ from simd.vector cimport copy_values, sum_and_clear
 # from optimizers/update.pxi use Gradient, settings_at
 # from runtime/division.pxi use MAX_SHARDS, Division, fuses_update, gradient_count, loss_sum_count, partial_sum_count
 # from runtime/blocks.pxi use add_up_block, collect_block, is_mine, my_blocks, update_block
-# from runtime/training.pxi use SUM_STRIDE, MicroBatch, StepCall, ThreadState, Training, micro_batch_at
+# from runtime/entries.pxi use TABLE_PARTS, Entry, UsedRow
+# from runtime/training.pxi use SUM_STRIDE, MicroBatch, StepCall, ThreadState, Training, is_lazy, micro_batch_at,
+#     record_penalty, skips_update, sum_count
 # from runtime/gradients.pxi use sharded_gradient, shared_gradient, shared_gradient_and_update
+# from runtime/tables.pxi use find_rows, measure_rows, update_all_rows, update_used_rows, write_row_gradients
 
 
 cdef double batch_scale(const Training* job, const MicroBatch* now, Thread* thread) noexcept nogil:
     cdef const Dataset* data = &job.context.data
-    if not job.optimizer.sklearn or data.weights == NULL:
+    if not job.optimizer.sklearn or not data.weights.columns:
         return 1.0 / now.batch_rows
     cdef Index runs = min(ceil_div(now.batch_rows, tuning.micro_batch_rows), <Index>MAX_SHARDS), run
     cdef Span mine = partition(runs, thread.rank, thread.size, 1)
@@ -53,13 +56,17 @@ cdef void measure_and_clip(Training* job, ThreadState* state) noexcept nogil:
     cdef const ParameterBlock* blocks = job.blocks.blocks
     cdef double total = 0, of_op = 0
     cdef Index i
+    cdef int op = 0  # a table is the first op's
     barrier(state.thread)
-    for i in range(job.blocks.count):
+    for i in range(job.blocks.count, sum_count(job)):
         of_op += job.squares[i]
-        if i + 1 == job.blocks.count or blocks[i + 1].call.op != blocks[i].call.op:
+    for i in range(job.blocks.count + 1):
+        if i == job.blocks.count or blocks[i].call.op.number != op:
             if state.thread.rank == 0 and job.norms != NULL:
-                job.norms[blocks[i].call.op.number] += math.sqrt(of_op)
+                job.norms[op] += math.sqrt(of_op)
             total, of_op = total + of_op, 0
+        if i < job.blocks.count:
+            op, of_op = blocks[i].call.op.number, of_op + job.squares[i]
     if 0 < job.optimizer.clip_norm < math.sqrt(total):
         state.settings.scale = job.optimizer.clip_norm / math.sqrt(total)
 
@@ -77,28 +84,40 @@ cdef void apply_update(Training* job, ThreadState* state) noexcept nogil:
         block = &job.blocks.blocks[i]
         if is_mine(block, state.parameters):
             gradient.values = job.gradients + block.offset
-            job.penalties[i] = update_block(&job.optimizer, &state.settings, block, gradient, block.stride)
+            record_penalty(job, state, i, update_block(&job.optimizer, &state.settings, block, gradient, block.stride))
+
+
+cdef inline void close_with(Training* job, StepCall call) noexcept nogil:
+    job.closing[job.closing_count] = call
+    job.closing_count += 1
 
 
 cdef void plan_step(Training* job) noexcept nogil:
     cdef const Division* division = &job.division
-    cdef StepCall* closing = job.closing
+    cdef bint has_table = job.passes.table_op != NULL
     if division.shards:
         job.accumulate = StepCall(sharded_gradient, "sharded_gradient")
     elif fuses_update(division):
         job.accumulate = StepCall(shared_gradient_and_update, "shared_gradient_and_update")
     else:
         job.accumulate = StepCall(shared_gradient, "shared_gradient")
+    job.closing_count = 0
+    if has_table:
+        close_with(job, StepCall(find_rows, "find_rows"))
+    if has_table and division.measuring:
+        close_with(job, StepCall(measure_rows, "measure_rows"))
     if division.measuring or (partial_sum_count(division, division.threads) > 1 and not division.updating):
-        closing[0] = StepCall(reduce_gradient, "reduce")
-        closing += 1
+        close_with(job, StepCall(reduce_gradient, "reduce"))
     if division.measuring:
-        closing[0] = StepCall(measure_and_clip, "measure_and_clip")
-        closing += 1
+        close_with(job, StepCall(measure_and_clip, "measure_and_clip"))
     if division.updating and not fuses_update(division):
-        closing[0] = StepCall(apply_update, "update")
-        closing += 1
-    job.closing_count = <int>(closing - &job.closing[0])
+        close_with(job, StepCall(apply_update, "update"))
+    if has_table and not division.updating:
+        close_with(job, StepCall(write_row_gradients, "row_gradients"))
+    elif has_table and is_lazy(job):
+        close_with(job, StepCall(update_used_rows, "update_used_rows"))
+    elif has_table:
+        close_with(job, StepCall(update_all_rows, "update_all_rows"))
 
 
 cdef void collect_updates(const Training* job, const ThreadState* state) noexcept nogil:
@@ -124,10 +143,20 @@ cdef ThreadState first_state(const Training* job, Thread* thread) noexcept nogil
     cdef ThreadState state
     cdef Index sums = partial_sum_count(&job.division, thread.size), each = gradient_count(&job.division) // sums
     cdef Span mine = partition(sums, thread.rank, thread.size, 1)
+    cdef Index jump = thread.rank * job.thread_jump
+    cdef int part
     state.thread, state.shards, state.shards_in_a_sum = thread, Span(mine.start * each, mine.stop * each), each
     state.parameters = partition(job.blocks.parameters, thread.rank, thread.size, 1)
     state.blocks = my_blocks(&job.blocks, state.parameters)
     state.gradient = Gradient(NULL, sums, each * job.gradient_jump, sums, each * job.gradient_jump)
+    state.chunks, state.penalty = <Chunk*>(<real*>job.own.chunks + jump), 0
+    if job.passes.table_op != NULL:
+        state.row_space, state.entries = job.own.row_space + jump, job.own.entries
+        state.entries.entries = <Entry*>(<real*>state.entries.entries + jump)
+        state.entries.used = <UsedRow*>(<real*>state.entries.used + jump)
+        state.entries.slots = <uint32_t*>(<real*>state.entries.slots + jump)
+        for part in range(TABLE_PARTS):
+            state.entries.parts |= <uint64_t>(part % thread.size == thread.rank) << part
     return state
 
 
@@ -141,7 +170,7 @@ cdef void training_worker(void* pointer, Thread* thread) noexcept nogil:
     cdef Gradient partial_sums = state.gradient
     cdef Index cursor = job.cursor, next_look = cursor + job.slice_rows
     cdef int64_t deadline = nanoseconds() + 20 * MILLISECOND
-    cdef bint copying = works_from_copies(job, thread), leader = thread.rank == 0, pause = False
+    cdef bint copying = works_from_copies(job, thread), leader = thread.rank == 0, pause = False, closing
     cdef int i
     if copying and not leader:
         job.optimizer.parameters = job.copies + (thread.rank - 1) * job.gradient_jump
@@ -159,8 +188,11 @@ cdef void training_worker(void* pointer, Thread* thread) noexcept nogil:
             )
         job.accumulate.kernel(job, &state)
         state.gradient = partial_sums
-        for i in range(job.closing_count if now.closes else 0):
+        closing = now.closes and not skips_update(job)
+        for i in range(job.closing_count if closing else 0):
             job.closing[i].kernel(job, &state)
+        if state.penalty != state.penalty:
+            atomic_add(&shared.failed_updates, 1)
         if leader:
             if now.closes:
                 job.losses[now.step] = collect_loss(job)
@@ -171,10 +203,10 @@ cdef void training_worker(void* pointer, Thread* thread) noexcept nogil:
                 shared.pause = True
         barrier(thread)
         pause = shared.pause
-        if copying and now.closes:
+        if copying and closing:
             collect_updates(job, &state)
-        if leader and now.closes and (job.optimizer.l1 != 0 or job.optimizer.l2 != 0):
-            job.step_penalties[now.step] = sum_and_clear(job.penalties, job.blocks.count)
+        if leader and closing and job.division.updating and state.settings.penalises:
+            job.step_penalties[now.step] = sum_and_clear(job.penalties, sum_count(job))
     if leader:
         shared.cursor, shared.context.loss_scale, shared.team = cursor, job.context.loss_scale, thread.size
         shared.diverged = now.closes and not math.isfinite(job.losses[now.step])

@@ -103,6 +103,12 @@ cdef inline void copy_values(const real* source, real* target, Index count) noex
         store_part(target + i, load_part(source + i, <int>(count - i)), <int>(count - i))
 
 
+cdef inline void add_run(real* total, const real* other, Index count) noexcept nogil:
+    cdef Index i
+    for i in range(count):
+        total[i] += other[i]
+
+
 cdef inline vec magnitude(vec v) noexcept nogil:
     return from_bits(bits_of(v) << 1 >> 1)
 

@@ -1,0 +1,70 @@
+"""What `Network.step` does around an engine's step."""
+
+import math
+from functools import partial
+from typing import Any, NoReturn
+
+import numpy as np
+
+from .._data.arrays import Array, as_finite, as_numeric, as_rows
+from .._data.dataset import Dataset
+from .._data.reader import DatasetReader
+from .._engines.protocol import Engine, Outside
+from .._errors import DivergenceError
+from .._optimizers.base import Optimizer
+from .._optimizers.state import TrainingState
+
+LOOKAHEAD = 10_000  # steps for which a rate must stay at 0 to count as spent
+
+
+def _as_gradient(reader: DatasetReader, rows: int, given: Any) -> Array:
+    values = as_numeric("output_gradient", given)
+    dy = as_rows("output_gradient", np.atleast_1d(values), reader.outputs)[0]
+    if len(dy) != rows:
+        raise ValueError(f"x has {rows} rows, but output_gradient has {len(dy)}")
+    return as_finite("output_gradient", dy, reader.dtype)
+
+
+def read_step(
+    reader: DatasetReader, x: Any, y: Any, weights: Any, output_gradient: Any
+) -> tuple[Dataset, Array | Outside | None]:
+    if output_gradient is None:
+        targets = np.atleast_1d(y) if np.isscalar(y) else y
+        batch = reader.read(x, targets, np.atleast_1d(weights) if np.isscalar(weights) else weights)
+        return reader.weigh_as_given(batch, None, "sample_weight"), None
+    if weights is not None:
+        raise ValueError("sample_weight goes with y: multiply output_gradient by it yourself")
+    rows = reader.read_inputs("x", x)
+    batch = Dataset(rows, np.empty((rows.shape[0], 0), reader.dtype), has_ids=reader.ids is not None)
+    checked = partial(_as_gradient, reader, batch.size)
+    return batch, (lambda scores: checked(output_gradient(scores))) if callable(output_gradient) else checked(
+        output_gradient
+    )
+
+
+def continues(optimizer: Optimizer, last: Optimizer | None) -> bool:
+    """One that is built anew for each step, perhaps at another rate, would otherwise never gather any momentum."""
+    if last is None or type(optimizer) is not type(last) or vars(optimizer).keys() != vars(last).keys():
+        return False
+    fixed_rates = not (callable(optimizer.learning_rate) or callable(last.learning_rate))
+    return all(
+        (name == "learning_rate" and fixed_rates) or np.array_equal(value, vars(last)[name])
+        for name, value in vars(optimizer).items()
+    )
+
+
+def scheduled_rate(state: TrainingState) -> float:
+    rate = float(state.rates(1)[0])
+    state.refuse_spent_rate(rate, LOOKAHEAD)
+    return rate
+
+
+def diverge(loss: float, engine: Engine, state: TrainingState) -> NoReturn:
+    what, kept = "the loss is not finite", "The network has not changed."
+    if math.isnan(loss):
+        state.forget_arrays(engine.program.parameters)
+        what, kept = "the update overflowed", "The weights are finite, and the optimizer's moments start again."
+    raise DivergenceError(
+        f"the step diverged: {what}. The learning rate is probably too high, or x or y need scaling; clip_norm may "
+        f"help. {kept}"
+    )

@@ -145,8 +145,11 @@ def _brief(name: str, sizes: tuple[int, ...], batch: int, dtype: str = "float32"
     return replace(case, steps=max(2, steps, min(8, 256 // batch)))
 
 
+SWEEP_SEED = 2027  # change it after tuning, so that the sweep judges shapes that nobody tuned for
+
+
 def _drawn(number: int) -> Case:
-    rng = np.random.default_rng(number)
+    rng = np.random.default_rng([SWEEP_SEED, number])
     sizes = tuple(round(2048**share) for share in rng.random(rng.integers(1, 13) + 1))
     feature = "" if sizes[-1] == 1 else str(rng.choice(["", "", "tanh", "mse"]))
     most_rows = min(10_000, 5e9 / Case("", sizes, 1, 1).flops(True))  # or a few cases would take most of the time

@@ -20,6 +20,7 @@ PROCESSES = 3  # for each checkout, since the places of a process's arrays chang
 TABLES = {  # the cases, whether they train, and the rounds
     "training": (cases.HEADLINE, True, 16),
     "other shapes": (cases.OTHERS, True, 16),
+    "small networks": (cases.SMALL, True, 16),
     "bfloat16": (cases.BFLOAT16_CASES, True, 16),
     "features": (cases.FEATURE_CASES, True, 6),
     "serving": (cases.SERVING_CASES, False, 16),

@@ -95,6 +95,8 @@ OTHERS = [
     Case("large batch", (100, 500, 300, 12), 2000, 8, epochs=2),
 ]
 
+SMALL = [case for case in HEADLINE + OTHERS if case.name in ("tiny", "narrow", "default", "deep")]
+
 # Every other layer, placed after each hidden Dense.
 LAYER_FEATURES = {
     op.name.replace("_", " "): name

@@ -1,5 +1,6 @@
 """The work that every contender is given."""
 
+import math
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
@@ -10,10 +11,20 @@ from scipy import sparse
 from mlp_fast.program import op_types
 from mlp_fast.utils import ACTIVATIONS, LOSSES
 
+ID_COLUMNS = 2  # of an "embedding" case; they share the ids, and the first layer's width, evenly
+ID_DEVIATION = 0.05  # of the peers' first vectors: small, so that an id seen once an epoch is soon learned
+NON_ZEROS = 30  # in each row of a "lazy sparse" case
+ID_FEATURES = ("embedding", "lazy sparse")
+VALIDATION_FEATURES = ("validation", "validation batches")
+STEPWISE_FEATURES = ("iterable", "single steps", "output gradient")  # batches come ready-made, from Python
+
 
 @dataclass(frozen=True)
 class Case:
-    """Training with Adam, ReLU and cross-entropy, reshuffled each epoch, but for one `feature`."""
+    """Training with Adam, ReLU and cross-entropy, reshuffled each epoch, but for one `feature`.
+
+    against_commit.py hands these fields to earlier checkouts, so a new kind of work is a feature and not a field.
+    """
 
     name: str
     sizes: tuple[int, ...]
@@ -29,8 +40,16 @@ class Case:
         return self.batch * self.steps
 
     @property
+    def validation_rows(self) -> int:
+        return self.rows // 8
+
+    @property
+    def validation_batch(self) -> int:
+        return self.batch if self.feature == "validation batches" else self.validation_rows
+
+    @property
     def loss(self) -> str:
-        if self.feature in ("custom loss", "lone layer"):
+        if self.feature in ("custom loss", "lone layer", "output weights", "output gradient"):
             return "mse"
         return self.feature if self.feature in LOSSES else "cross_entropy"
 
@@ -58,15 +77,43 @@ class Case:
             gradient = np.einsum("i,ij", gradient, weight) * active
         return scores, gradient
 
-    def data(self) -> tuple[Any, Any]:
-        """Inputs, and targets that a random linear map makes learnable."""
-        rng = np.random.default_rng(0)
-        shape, outputs = (self.rows, self.sizes[0]), self.sizes[-1]
+    def sample_weight(self) -> Any:
+        """For each row, for each target, or None."""
+        shape = {"sample weights": (self.rows,), "output weights": (self.rows, self.sizes[-1])}.get(self.feature)
+        return shape and np.linspace(0.5, 1.5, math.prod(shape), dtype=self.dtype).reshape(shape)
+
+    def class_weight(self) -> Any:
+        return np.linspace(0.5, 1.5, self.sizes[-1], dtype=self.dtype)
+
+    def batches(self, *arrays: Any) -> list[tuple[Any, ...]]:
+        """The arrays' rows, in order."""
+        starts = range(0, arrays[0].shape[0], self.batch)
+        return [tuple(array[start : start + self.batch] for array in arrays) for start in starts]
+
+    def table_rows(self, ids: Any) -> Any:
+        """Where an embedding's ids lie, if all of its columns are kept in one table."""
+        return ids + np.arange(ID_COLUMNS) * (self.sizes[0] // ID_COLUMNS)
+
+    def _inputs(self, rng: np.random.Generator) -> Any:
+        shape = rows, inputs = self.rows, self.sizes[0]
+        if self.feature == "embedding":
+            return rng.integers(inputs // ID_COLUMNS, size=(rows, ID_COLUMNS))
+        if self.feature == "lazy sparse":
+            # One column from each equal range, so that a row's columns are distinct and sorted.
+            edges = np.linspace(0, inputs, NON_ZEROS + 1, dtype=np.int32)
+            columns = rng.integers(edges[:-1], edges[1:], (rows, NON_ZEROS), np.int32).ravel()
+            starts = NON_ZEROS * np.arange(rows + 1, dtype=np.int32)
+            return sparse.csr_array((rng.random(len(columns), self.dtype), columns, starts), shape)
         if self.feature == "sparse":
-            x = sparse.random_array(shape, density=50 / shape[1], format="csr", dtype=self.dtype, rng=rng)
-        else:
-            x = rng.standard_normal(shape, self.dtype)
-        signal = x @ rng.standard_normal((shape[1], outputs), self.dtype)
+            return sparse.random_array(shape, density=50 / inputs, format="csr", dtype=self.dtype, rng=rng)
+        return rng.standard_normal(shape, self.dtype)
+
+    def data(self) -> tuple[Any, Any]:
+        """Inputs, and targets that a random linear map makes learnable. They serve as output gradients too."""
+        rng = np.random.default_rng(0)
+        x, outputs = self._inputs(rng), self.sizes[-1]
+        effects = rng.standard_normal((self.sizes[0], outputs), self.dtype)
+        signal = effects[self.table_rows(x)].sum(axis=1) if self.feature == "embedding" else x @ effects
         signal /= signal.std()
         if self.loss == "cross_entropy":
             return x, np.where(np.arange(self.rows) < outputs, np.arange(self.rows), signal.argmax(axis=1))
@@ -101,7 +148,7 @@ SMALL = [case for case in HEADLINE + OTHERS if case.name in ("tiny", "narrow", "
 LAYER_FEATURES = {
     op.name.replace("_", " "): name
     for name, op in op_types().items()
-    if op.name not in (*ACTIVATIONS, "dense", "dropout")
+    if op.name not in (*ACTIVATIONS, "dense", "dropout", "add", "embedding")
 }
 NOT_IN_PYTORCH = [feature for feature, name in LAYER_FEATURES.items() if not op_types()[name].pytorch]
 
@@ -109,10 +156,10 @@ FEATURES = [
     "plain",
     *(name for name in ACTIVATIONS if name != "relu"),
     *(name for name in LOSSES if name != "cross_entropy"),
-    *("label smoothing", "sample weights", "class weights"),
+    *("label smoothing", "sample weights", "class weights", "output weights"),
     *("sgd", "nesterov", "rmsprop", "adamw", "penalties", "clipping", "schedule"),
-    *("dropout", *LAYER_FEATURES, "frozen", "validation", "gradient norms"),
-    *("memory map", "iterable", "sparse", "input gradient", "hidden activations"),
+    *("dropout", *LAYER_FEATURES, "no bias", "frozen", *VALIDATION_FEATURES, "gradient norms"),
+    *("memory map", "iterable", "sparse", "input gradient", "hidden activations", "output gradient"),
     *("custom layer", "custom loss", "custom optimizer"),
 ]
 
@@ -129,6 +176,21 @@ def _with_feature(case: Case, feature: str) -> Case:
 FEATURE_CASES = [_with_feature(case, feature) for feature in FEATURES for case in HEADLINE[2:4]]
 
 BFLOAT16_CASES = [replace(case, precision="bfloat16") for case in HEADLINE[3:]]
+
+# A Dense, two blocks of two, and a Dense. Without the feature, these sizes give a chain with the same products.
+RESIDUAL_CASES = [
+    Case(f"width {width}", (54, *[width] * 5, 7), batch, 8192 // batch, max(1, 256 // width), feature="residual")
+    for width in (64, 128, 256, 512)
+    for batch in (128, 256)
+]
+
+ID_CASES = [
+    Case(f"{ids:,} ids", (ids, *sizes), batch, 200, feature=feature)
+    for feature, sizes, batch in [("embedding", (64, 64, 2), 256), ("lazy sparse", (64, 2), 128)]
+    for ids in (4_000, 40_000, 400_000, 2**20)
+]
+
+SINGLE_STEP_CASES = [replace(case, batch=64, feature="single steps") for case in (*SMALL, HEADLINE[2])]
 
 
 def _served(case: Case, rows: int, flops: float) -> Case:

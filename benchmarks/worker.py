@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 from .cases import Case
 
 CORES = sorted(os.sched_getaffinity(0))
-PACKAGES = {"ours": "mlp_fast", "pytorch": "torch", "autocast": "torch"}
+PACKAGES = {"ours": "mlp_fast", "plain": "mlp_fast", "pytorch": "torch", "autocast": "torch"}
 
 
 def installed(name: str) -> bool:

@@ -2,26 +2,40 @@
 
 import math
 import timeit
+from itertools import product
 
 import pytest
 
 from mlp_fast._engines import native
 
-from .cases import BFLOAT16_CASES, FEATURE_CASES, HEADLINE, NOT_IN_PYTORCH, OTHERS, SERVING_CASES, SERVING_SWEEP, SWEEP
+from .cases import (
+    BFLOAT16_CASES,
+    FEATURE_CASES,
+    HEADLINE,
+    ID_CASES,
+    NOT_IN_PYTORCH,
+    OTHERS,
+    RESIDUAL_CASES,
+    SERVING_CASES,
+    SERVING_SWEEP,
+    SINGLE_STEP_CASES,
+    SWEEP,
+)
 from .worker import CORES, Worker, installed
 
 
-def turns(cases, peers, rounds):
-    """Each peer runs on one core and on all, and is judged by the better."""
+def turns(cases, peers, rounds, own=("ours",)):
+    """Each peer runs on one core and on all, and is judged by the better. Our own contenders get all."""
 
     def entrants(case):
-        names = ["numpy"] if case.feature in NOT_IN_PYTORCH else filter(installed, peers)
-        return [("ours", len(CORES)), *((peer, cores) for peer in names for cores in sorted({1, len(CORES)}))]
+        stand_ins = {"pytorch": "numpy"} if case.feature in NOT_IN_PYTORCH else {}
+        names = filter(installed, (stand_ins.get(peer, peer) for peer in peers))
+        return [*product(own, [len(CORES)]), *product(names, sorted({1, len(CORES)}))]
 
     return pytest.mark.parametrize(
         ("case", "name", "cores"),
         [
-            pytest.param(case, name, cores, id=f"{case.name}-{case.feature or case.batch}-{name}{cores}-round{number}")
+            pytest.param(case, name, cores, id=f"{case.name}-{case.feature}-{case.batch}-{name}{cores}-round{number}")
             for case in cases
             for number in range(rounds)
             for name, cores in entrants(case)
@@ -94,7 +108,7 @@ def test_bfloat16(measure, case):
     assert_learned(case, *measure("bfloat16", True))
 
 
-@turns(SWEEP, ["numpy", "pytorch"], rounds=1)
+@turns(SWEEP, ["numpy", "pytorch", "jax"], rounds=1)
 def test_sweep_of_steps(measure):
     assert math.isfinite(measure("sweep of steps", True)[1])
 
@@ -104,11 +118,28 @@ def test_sweep_of_predictions(measure):
     assert measure("sweep of predictions", False)[1] < 1e-4
 
 
-@turns(FEATURE_CASES, ["pytorch"], rounds=2)
+@turns(RESIDUAL_CASES, ["pytorch", "jax"], rounds=3, own=("ours", "plain"))
+def test_residual(measure, case):
+    assert_learned(case, *measure("residual", True))
+
+
+@turns(ID_CASES, ["pytorch", "jax"], rounds=3)
+def test_ids(measure, case):
+    assert_learned(case, *measure("ids", True))
+
+
+@turns(SINGLE_STEP_CASES, ["pytorch", "jax"], rounds=3, own=("ours", "plain"))
+def test_single_steps(measure, case):
+    assert_learned(case, *measure("single steps", True))
+
+
+@turns(FEATURE_CASES, ["pytorch", "jax"], rounds=2)
 def test_features(measure, case):
     first, last = measure("features", True)
     if case.feature in ("input gradient", "hidden activations"):
         scores, gradient = case.oracle(case.data()[0][-1])
         assert last == pytest.approx((gradient if case.feature == "input gradient" else scores)[-1], abs=1e-5)
+    elif case.feature == "output gradient":
+        assert last < 2 * first < 0  # the scores run away from a fixed dy, and ever faster
     else:
         assert last < first

@@ -27,6 +27,8 @@ SMALL_BLOCKS = {
     "skip_vectors": 1,
     "skip_rows": 1,
     "skip_reuse": 0,
+    "streams": 5,
+    "cached_table": 0,
     "gather_weights": 0,
     "micro_batch_rows": 96,
     "band_bytes": 4096,

@@ -1,6 +1,8 @@
 # Cutting a matrix product into tiles so that its operands are reused from the caches.
 
-from gemm.product cimport GATHERED, KEEP, PAIRED, STRIP_COLUMNS, UNPACKED, Epilogue, Packing, Product, tile_height
+from gemm.product cimport (
+    GATHERED, KEEP, PAIRED, STREAMED, STRIP_COLUMNS, UNPACKED, Epilogue, Packing, Product, tile_height,
+)
 from platform.indexing cimport Index, Span
 from simd.vector cimport HAS_PAIRS, TILE_VECTORS, real
 # from platform/tuning.pxi use tuning
@@ -21,6 +23,8 @@ cdef void multiply_block(const Product* p) noexcept nogil:
 cdef inline Index block_terms(Packing packing) noexcept nogil:
     if packing == UNPACKED:
         return tuning.depth_block
+    if packing == STREAMED:
+        return tuning.streams
     return min(tuning.depth_block, <Index>(PACK_DEPTH << (packing == PAIRED)))
 
 

@@ -30,6 +30,7 @@ cdef struct Product:
 
 cdef enum Packing:
     UNPACKED
+    STREAMED  # unpacked too, but a few terms at a time
     GATHERED
     PAIRED
 

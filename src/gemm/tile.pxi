@@ -14,13 +14,16 @@ from simd.vector cimport (
     zero,
 )
 
+cdef enum:
+    WIDEST_TILE = 4  # vectors
+
 cdef real NO_BIAS[TILE_ROWS]
 
 ctypedef vec (*MultiplyAdd)(vec a, vec b, vec c) noexcept nogil
 
 
 cdef inline void store_tile(
-    vec sums[][TILE_VECTORS], real* c, Index c_row, int tail, int height, int width
+    vec sums[][WIDEST_TILE], real* c, Index c_row, int tail, int height, int width
 ) noexcept nogil:
     cdef int i, j
     for i in range(height):
@@ -33,8 +36,8 @@ cdef inline void tile(
     MultiplyAdd term, const Product* p, Index row, Index column, int tail, int height, int width
 ) noexcept nogil:
     """`height` rows by `width` vectors, both literal; the last vector has `tail` lanes."""
-    cdef vec sums[TILE_ROWS][TILE_VECTORS]
-    cdef vec loaded[TILE_VECTORS]
+    cdef vec sums[TILE_ROWS][WIDEST_TILE]
+    cdef vec loaded[WIDEST_TILE]
     cdef vec factor
     # Locals, since vector stores could alias the fields.
     cdef Index a_row = p.a_row, a_step = p.a_step, b_step = p.b_step, c_row = p.c_row
@@ -142,6 +145,18 @@ cdef void paired_strip(const Product* p, Span rows, Index column, Index columns)
     strip_of(fused_pairs, p, rows, column, columns)
 
 
+cdef Index low_strips(const Product* p, Span rows) noexcept nogil:
+    """One or two rows have too few sums to hide a multiply-add's latency, unless their tiles are wide."""
+    cdef Index column = 0
+    while column + WIDEST_TILE * LANES <= p.columns:
+        if rows.stop - rows.start == 1:
+            tile(fused, p, rows.start, column, LANES, 1, WIDEST_TILE)
+        else:
+            tile(fused, p, rows.start, column, LANES, 2, WIDEST_TILE)
+        column += WIDEST_TILE * LANES
+    return column
+
+
 cdef inline Index next_strip(Index columns_left) noexcept nogil:
     if TILE_VECTORS > 2 and STRIP_COLUMNS < columns_left <= STRIP_COLUMNS + LANES:
         return STRIP_COLUMNS - LANES  # rather than leave a strip of one vector
@@ -150,6 +165,8 @@ cdef inline Index next_strip(Index columns_left) noexcept nogil:
 
 cdef inline void multiply_band(const Product* p, Span rows) noexcept nogil:
     cdef Index column = 0, columns
+    if <int>TILE_VECTORS < <int>WIDEST_TILE and rows.stop - rows.start <= 2:
+        column = low_strips(p, rows)
     while column < p.columns:
         columns = next_strip(p.columns - column)
         strip(p, rows, column, columns)

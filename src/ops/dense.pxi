@@ -5,26 +5,21 @@
 # target. Each product has a kernel for the register tile and one that skips zeros.
 
 from gemm.product cimport (
-    GATHERED, KEEP, MASK, PAIRED, RECTIFY, SCALE, STRIP_COLUMNS, UNPACKED, Product, new_product, tile_height,
+    GATHERED, KEEP, MASK, PAIRED, RECTIFY, SCALE, STREAMED, STRIP_COLUMNS, UNPACKED, Product, new_product, tile_height,
 )
-from platform.indexing cimport Index, Span, ceil_div, round_up
+from platform.indexing cimport Index, Span, round_up
 from program.types cimport (
-    AS_PANEL, AS_ROWS, BY_UNITS, INPUTS, TILED, WHOLE_ROWS, Buffer, Call, Chunk, Layout, Op, ParameterBlock, Tensor,
-    bias_of, panel_at, rows_at, values_of,
+    AS_PANEL, AS_ROWS, BY_UNITS, INPUTS, Buffer, Call, Chunk, Layout, Op, bias_of, panel_at, rows_at, values_of,
 )
-from simd.vector cimport HAS_PAIRS, LANES, LINE, TILE_VECTORS, at_least, copy_values, load_up_to, real, store, vec, zero
-# from platform/tuning.pxi use tuning
-# from gemm/packing.pxi use paired_block
-# from gemm/matmul.pxi use block_terms, multiply, multiply_block
+from simd.vector cimport LANES, LINE, TILE_VECTORS, at_least, copy_values, load_up_to, real, store, vec, zero
+# from platform/tuning.pxi use CHUNK_ROWS, tuning
+# from gemm/packing.pxi use PACK_DEPTH
+# from gemm/matmul.pxi use block_terms, multiply
 # from gemm/dots.pxi use DOTS_LIMIT, Dots, dot_one_row, dot_rows, prefers_dots
-# from gemm/skipping.pxi use COLUMNS, READY, ROWS, multiply_skipping
+# from gemm/skipping.pxi use COLUMNS, READY, ROWS, SKIP_VECTORS, multiply_skipping
 # from program/binding.pxi use BoundOp, OpKind, register_op
 # from program/planner.pxi use Plan
-# from ops/shared.pxi use bias_gradient
-
-cdef struct Dense:
-    Tensor weight, bias
-    bint input_major
+# from ops/dense_gradient.pxi use Dense, gains_by_skipping, is_paired, keep_inputs, plan_weight_gradient
 
 
 cdef inline const Dense* dense_of(const Call* call) noexcept nogil:
@@ -107,54 +102,24 @@ cdef inline Product product_into_rows(const Call* call, const Chunk* chunk, Span
 
 
 cdef void dense_few_rows(const Call* call, const Chunk* chunk, Span units) noexcept nogil:
-    """Across the weights, from a panel."""
+    """Across the weights. Each is used too few times to be packed, so long rows are read from end to end."""
     cdef Product p = product_into_rows(call, chunk, units)
-    p.a, p.a_row, p.a_step = chunk.space + call.source.panel, 1, chunk.stride
-    multiply(&p, call.source.width, UNPACKED)
+    if call.layout == AS_PANEL:
+        p.a, p.a_row, p.a_step = chunk.space + call.source.panel, 1, chunk.stride
+    else:
+        p.a, p.a_row, p.a_step = rows_at(chunk, call.source, 0), call.source.row_stride, 1
+    multiply(&p, call.source.width, STREAMED if 2 * p.b_step >= tuning.long_row else UNPACKED)
 
 
 cdef void dense_skipping(const Call* call, const Chunk* chunk, Span units) noexcept nogil:
     """From rows, leaving out the values that are zero."""
     cdef Product p = product_into_rows(call, chunk, units)
     p.a, p.a_row = rows_at(chunk, call.source, 0), call.source.row_stride
-    multiply_skipping(&p, call.source.width, COLUMNS if sums_along(call) else ROWS if chunk.rows >= DOTS_LIMIT else READY)
-
-
-cdef inline Product weight_product(
-    const ParameterBlock* block, const Chunk* chunk, real* gradient, Index stride, bint accumulate
-) noexcept nogil:
-    """gradient[unit][i] = sum over rows of delta[unit][row] * input[row][i], or else the reverse"""
-    cdef const Op* op = block.call.op
-    cdef const Buffer* left = op.target.delta
-    cdef const Buffer* right = op.sources[0]
-    cdef Product p = new_product(gradient, stride, block.rows, block.columns)
-    if (<const Dense*>op.arguments).input_major:
-        left, right = right, left
-    p.a, p.a_row, p.a_step = panel_at(chunk, left.panel, block.row), chunk.stride, 1
-    p.b, p.b_step = rows_at(chunk, right, block.column), right.row_stride
-    p.depth, p.accumulate = chunk.rows, accumulate
-    return p
-
-
-cdef void weight_gradient_tiled(
-    const ParameterBlock* block, const Chunk* chunk, real* gradient, Index stride, bint accumulate
-) noexcept nogil:
-    cdef Product p = weight_product(block, chunk, gradient, stride, accumulate)
-    multiply_block(&p)
-
-
-cdef void weight_gradient_paired(
-    const ParameterBlock* block, const Chunk* chunk, real* gradient, Index stride, bint accumulate
-) noexcept nogil:
-    cdef Product p = weight_product(block, chunk, gradient, stride, accumulate)
-    paired_block(&p)
-
-
-cdef void weight_gradient_skipping(
-    const ParameterBlock* block, const Chunk* chunk, real* gradient, Index stride, bint accumulate
-) noexcept nogil:
-    cdef Product p = weight_product(block, chunk, gradient, stride, accumulate)
-    multiply_skipping(&p, chunk.rows, READY)
+    cdef bint tidy = p.b_step <= SKIP_VECTORS * LANES and (p.b_step * sizeof(real) | <size_t>p.b) % sizeof(vec) == 0
+    if sums_along(call):
+        multiply_skipping(&p, call.source.width, COLUMNS)
+    else:
+        multiply_skipping(&p, call.source.width, READY if tidy else ROWS)
 
 
 cdef int bind_dense(Op* op, BoundOp given) except -1:
@@ -179,38 +144,25 @@ cdef enum Method:
     SKIPPING
 
 
-cdef inline bint gains_by_skipping(Index columns, Index rows) noexcept:
-    return ceil_div(columns, LANES) >= tuning.skip_vectors and rows >= tuning.skip_rows
-
-
-cdef bint is_paired(Plan plan, const Op* op) noexcept:
-    cdef Index inputs = op.sources[0].width
-    return (
-        plan.request.bfloat16 and min(inputs, op.target.width) >= tuning.pair_width
-        and not prefers_dots(plan.request.rows, inputs)
-    )
-
-
 cdef Method choose_method(Plan plan, const Op* op, const Buffer* source, const Buffer* target) noexcept:
     cdef Index rows = plan.request.rows, inputs = op.sources[0].width, outputs = op.target.width
     cdef bint input_major = (<const Dense*>op.arguments).input_major, along = (target.primal == NULL) != input_major
     # Training needs the inputs as rows in any case; a forward pass alone has them to transpose as well.
     cdef bint reused = inputs * outputs >= tuning.skip_reuse * (1 if plan.request.backward else 2) * (inputs + outputs)
     if prefers_dots(rows, inputs):
-        return DOTS if along else SKIPPING if input_major else FEW_ROWS
+        return DOTS if along else FEW_ROWS
     if is_paired(plan, op):
         return PAIRED_TILE
-    if input_major and not along and gains_by_skipping(target.width, rows):
-        return SKIPPING  # whatever the zeros: it takes the inputs as they come, and packs the weights
+    if input_major and not along and gains_by_skipping(target.width, CHUNK_ROWS):  # whatever the zeros, from rows
+        return SKIPPING if gains_by_skipping(target.width, rows) else FEW_ROWS
     if reused and gains_by_skipping(target.width, rows):
         plan.minds_zeros |= source.origin == INPUTS
         if source.has_zeros:
             return SKIPPING
-    return GATHERED_TILE if not along and rows > STRIP_COLUMNS and inputs * outputs >= tuning.gather_weights else TILE
-
-
-cdef inline Layout source_layout(Method method) noexcept:
-    return AS_ROWS if method in (DOTS, SKIPPING) else AS_PANEL
+    # Across rows that are a multiple of 1 KiB apart, a tile's weights crowd into a few of the cache's sets.
+    cdef bint crowded = target.width % (16 * LINE) == 0 and source.width >= PACK_DEPTH
+    cdef bint gathers = not along and rows > STRIP_COLUMNS and (crowded or inputs * outputs >= tuning.gather_weights)
+    return GATHERED_TILE if gathers else TILE
 
 
 cdef inline Layout target_layout(Method method) noexcept:
@@ -219,11 +171,14 @@ cdef inline Layout target_layout(Method method) noexcept:
 
 cdef Call* add_product(Plan plan, Op* op, Buffer* source, Buffer* target, Method method) except NULL:
     cdef Call* call
-    plan.need(source, source_layout(method))
+    cdef Layout layout = AS_PANEL if method == FEW_ROWS and source.layouts == AS_PANEL else target_layout(method)
+    plan.need(source, layout)
     if method == DOTS:
         return plan.add_call(dense_dots, "dense_dots", op, source, target, BY_UNITS)
     if method == FEW_ROWS:
-        return plan.add_call(dense_few_rows, "dense_few_rows", op, source, target, BY_UNITS)
+        call = plan.add_call(dense_few_rows, "dense_few_rows", op, source, target, BY_UNITS)
+        call.layout = layout
+        return call
     if method == SKIPPING:
         return plan.add_call(dense_skipping, "dense_skipping", op, source, target, BY_UNITS)
     if method == TILE:
@@ -240,11 +195,7 @@ cdef int plan_dense_forward(Plan plan, Op* op) except -1:
     cdef Buffer* x = op.sources[0]
     cdef Method method = choose_method(plan, op, x, op.target)
     if op.learns:
-        plan.need(x, AS_ROWS)
-    if op.learns and (<const Dense*>op.arguments).input_major:
-        plan.need(x, AS_PANEL)
-        if x.delta != NULL:
-            x.delta.panel = plan.reserve_panel(x.width)  # the gradient reads x's own
+        keep_inputs(plan, op)
     if plan.is_read(op):
         add_product(plan, op, x, op.target, method).takes_epilogue = True
         plan.produce(op.target, target_layout(method))
@@ -257,23 +208,6 @@ cdef int plan_dense_backward(Plan plan, Op* op) except -1:
     if op.sources[0].delta != NULL:
         plan_input_delta(plan, op)
     return 0
-
-
-cdef int plan_weight_gradient(Plan plan, Op* op) except -1:
-    cdef const Dense* dense = <const Dense*>op.arguments
-    cdef const Buffer* left = op.sources[0] if dense.input_major else op.target.delta
-    cdef bint may_skip = gains_by_skipping(dense.weight.columns, plan.request.rows)
-    if dense.input_major:
-        plan.need(op.target.delta, AS_ROWS)
-    plan.need(op.target.delta, AS_PANEL)
-    plan.minds_zeros |= may_skip and left.origin == INPUTS
-    if HAS_PAIRS and is_paired(plan, op):
-        plan.add_gradient(weight_gradient_paired, "weight_gradient_paired", op, dense.weight, TILED)
-    elif may_skip and left.has_zeros:
-        plan.add_gradient(weight_gradient_skipping, "weight_gradient_skipping", op, dense.weight, TILED)
-    else:
-        plan.add_gradient(weight_gradient_tiled, "weight_gradient_tiled", op, dense.weight, TILED)
-    return plan.add_gradient(bias_gradient, "bias_gradient", op, dense.bias, WHOLE_ROWS)
 
 
 cdef int plan_input_delta(Plan plan, Op* op) except -1:

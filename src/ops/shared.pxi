@@ -17,24 +17,31 @@ cdef struct Affine:  # a weight and a bias for each output
     Tensor weight, bias
 
 
+cdef inline void add_rows(
+    vec* sums, const real* values, Index stride, Index factors, Index units, Index rows
+) noexcept nogil:
+    """One vector of each unit. `factors` is how far on they lie, or 0."""
+    cdef vec value
+    cdef int i
+    for i in range(LANES):
+        if i < units:
+            value = load(values) * load(values + factors) if factors else load(values)
+            values = opaque(values + stride)
+            sums[i] += value if rows >= LANES else if_less(lane_numbers(), splat(rows), value, zero())
+
+
 cdef inline vec sum_units(const Chunk* chunk, Index panel, Index factors, Index unit, Index units) noexcept nogil:
     cdef vec sums[LANES]
-    cdef vec value, limit
-    cdef const real* values
-    cdef Index row = 0, stride = chunk.stride
+    cdef const real* values = panel_at(chunk, panel, unit)
+    cdef Index row = 0, stride = chunk.stride, rows = chunk.rows, jump = 0 if factors == ABSENT else factors - panel
     cdef int i
     for i in range(LANES):
         sums[i] = zero()
-    while row < chunk.rows:
-        limit, values = splat(chunk.rows - row), panel_at(chunk, panel, unit) + row
-        for i in range(LANES):
-            if i < units:
-                value = load(values)
-                if factors != ABSENT:
-                    value *= load(values + (factors - panel))
-                values = opaque(values + stride)
-                sums[i] += if_less(lane_numbers(), limit, value, zero())
+    while row + LANES <= rows:
+        add_rows(sums, values + row, stride, jump, units, LANES)
         row += LANES
+    if row < rows:
+        add_rows(sums, values + row, stride, jump, units, rows - row)
     return sum_each(sums)
 
 
@@ -45,7 +52,7 @@ cdef void sum_over_rows(
     cdef Index unit = 0
     cdef vec total
     while unit < units:
-        if unit + LANES <= units and factors == ABSENT:
+        if factors == ABSENT:  # a panel has room for whole squares
             total = sum_units(chunk, panel, ABSENT, unit, LANES)
         else:
             total = sum_units(chunk, panel, factors, unit, units - unit)

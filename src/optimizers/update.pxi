@@ -118,12 +118,13 @@ cdef struct Update:  # an optimizer and a step's settings as vectors, at the sta
     Gradient gradient
     bint penalised, clipped
     vec beta1, rest1, beta2, rest2, epsilon, rate, scale, l1, l2, keep, penalty
+    vec probe  # finite unless an update has overflowed
 
 
 cdef inline void update_vector(Update* run, UpdateRule code, Index i, Index left) noexcept nogil:
     cdef vec old = load_up_to(run.parameters + i, left), weight = old
     cdef vec gradient = gradient_at(run.gradient, i, left)
-    cdef vec pull, direction, moment = zero(), overflow
+    cdef vec pull, direction, moment
     if run.clipped:
         gradient *= run.scale
     if run.penalised:
@@ -141,10 +142,12 @@ cdef inline void update_vector(Update* run, UpdateRule code, Index i, Index left
         moment = fused(run.beta2, load_up_to(run.second + i, left), run.rest2 * gradient * gradient)
         store_up_to(run.second + i, moment, left)
         direction = quotient(direction, root(moment) + run.epsilon)
-    weight = fused(run.rate, direction, weight)
-    overflow = (weight + moment) * zero()
-    run.penalty += overflow
-    weight = if_equal(overflow, zero(), weight, old)
+        weight = fused(run.rate, if_equal(direction, direction, direction, zero()), weight)
+        run.probe = fused(moment, weight, run.probe)
+    else:
+        weight = fused(run.rate, direction, weight)
+        run.probe += weight - weight
+        weight = if_equal(weight - weight, zero(), weight, old)
     store_up_to(run.parameters + i, weight, left)
     broadcast(run.gradient, i, weight, left)
 
@@ -164,7 +167,7 @@ cdef double update_parameters(
 ) noexcept nogil:
     """Update `count` parameters from `offset` on, broadcast them, and return their earlier penalty.
 
-    One whose step overflows stays as it was, and makes the penalty NaN.
+    One whose gradient overflows stays finite, and makes the penalty NaN.
     """
     if gradient.count > 2:
         gradient = as_two(gradient, count)
@@ -178,14 +181,22 @@ cdef double update_parameters(
         beta1=splat(settings.beta1), rest1=splat(settings.rest1), beta2=splat(settings.beta2),
         rest2=splat(settings.rest2), epsilon=splat(settings.epsilon), rate=splat(settings.rate),
         scale=splat(settings.scale), l1=splat(settings.l1), l2=splat(settings.l2), keep=splat(settings.keep),
-        penalty=zero(),
+        penalty=zero(), probe=zero(),
     )
-    if optimizer.code == ADAM:
+    # The usual runs are spelled out, so that the compiler drops their tests.
+    if optimizer.code == ADAM and not (run.penalised or run.clipped) and gradient.count == 1 and not gradient.receivers:
+        run.penalised, run.clipped, run.gradient.count, run.gradient.receivers = False, False, 1, 0
+        update_run(&run, ADAM, count)
+    elif optimizer.code == ADAM and not (run.penalised or run.clipped) and gradient.count == gradient.receivers == 2:
+        run.penalised, run.clipped, run.gradient.count, run.gradient.receivers = False, False, 2, 2
+        update_run(&run, ADAM, count)
+    elif optimizer.code == ADAM:
         update_run(&run, ADAM, count)
     elif optimizer.code == PLAIN:
         update_run(&run, PLAIN, count)
     else:
         update_run(&run, optimizer.code, count)
+    run.penalty += run.probe - run.probe
     return sum_lanes(run.penalty) if nonzero_lanes(run.penalty) else 0
 
 

@@ -17,6 +17,7 @@ cdef struct Tuning:
     Index skip_rows  # the fewest rows that do
     Index skip_reuse  # multiply-adds for each value that skipping has to transpose, at least
     Index skip_percent  # of values that may be non-zero in a block whose zeros are skipped
+    Index streams  # long rows of weights that a product for few rows reads side by side
     Index pair_width  # the narrowest layer that gains by bfloat16
     Index gather_weights  # from so many on, a backward product gathers them; wide vectors hide the misses
     Index cached_table  # values in a table whose rows need no prefetching
@@ -41,6 +42,7 @@ cdef Tuning tuning = Tuning(
     skip_rows=20,
     skip_reuse=20,
     skip_percent=80,
+    streams=32,
     pair_width=16,
     gather_weights=20_000 * LINE if LANES < LINE else 1 << 40,
     cached_table=4096 * LINE,
@@ -50,7 +52,7 @@ cdef Tuning tuning = Tuning(
     shard_parameters=50_000,
     switch_parameters=600_000,
     half_chunk_parameters=16_000 * LINE,
-    shard_work=20_000,
+    shard_work=12_000,
     thread_work=12_000,
     shared_work=4_000,
     slice_work=60_000_000,

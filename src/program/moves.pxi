@@ -4,8 +4,12 @@ from platform.indexing cimport Index, Span
 from platform.system cimport atomic_add
 from program.dataset cimport Dataset, Matrix, convert, is_plain, source_row, value_at
 from program.types cimport INPUTS, TARGETS, Buffer, Call, Chunk, panel_at, rows_at
-from simd.vector cimport all_finite, copy_values, real
-# from simd/transpose.pxi use transpose
+from simd.vector cimport LANES, all_finite, copy_values, load, load_up_to, real, store
+# from simd/transpose.pxi use transpose, transpose_squares
+
+cdef enum:
+    FEW_ROWS_TO_MOVE = LANES // 8  # value by value; for more, a buffer has room for whole squares
+
 
 cdef inline void fill_panel(
     const Chunk* chunk, const real* rows, Index stride, const Buffer* buffer, Span units
@@ -20,11 +24,25 @@ cdef inline void fill_rows(const Chunk* chunk, Index panel, real* rows, Index st
 
 
 cdef void to_panel(const Call* call, const Chunk* chunk, Span units) noexcept nogil:
-    fill_panel(chunk, rows_at(chunk, call.target, 0), call.target.row_stride, call.target, units)
+    cdef const Buffer* buffer = call.target
+    if chunk.rows <= FEW_ROWS_TO_MOVE:
+        fill_panel(chunk, rows_at(chunk, buffer, 0), buffer.row_stride, buffer, units)
+        return
+    transpose_squares(
+        rows_at(chunk, buffer, units.start), buffer.row_stride, panel_at(chunk, buffer.panel, units.start),
+        chunk.stride, chunk.rows, units.stop - units.start,
+    )
 
 
 cdef void to_rows(const Call* call, const Chunk* chunk, Span units) noexcept nogil:
-    fill_rows(chunk, call.target.panel, rows_at(chunk, call.target, 0), call.target.row_stride, units)
+    cdef const Buffer* buffer = call.target
+    if chunk.rows <= FEW_ROWS_TO_MOVE:
+        fill_rows(chunk, buffer.panel, rows_at(chunk, buffer, 0), buffer.row_stride, units)
+        return
+    transpose_squares(
+        panel_at(chunk, buffer.panel, units.start), chunk.stride, rows_at(chunk, buffer, units.start),
+        buffer.row_stride, units.stop - units.start, chunk.rows,
+    )
 
 
 cdef inline const Matrix* origin_of(const Chunk* chunk, const Buffer* buffer) noexcept nogil:
@@ -44,12 +62,22 @@ cdef void gather_rows(const Buffer* buffer, const Chunk* chunk, Span units) noex
     cdef const Dataset* data = &chunk.context.data
     cdef const char* start = matrix.data + units.start * matrix.column_step
     cdef real* rows = rows_at(chunk, buffer, units.start)
-    cdef Index stride = buffer.row_stride, row
+    cdef Index stride = buffer.row_stride, width = units.stop - units.start, row_step = matrix.row_step, row, i
+    cdef const real* source
+    if not is_plain(matrix):
+        for row in range(chunk.rows):
+            convert(
+                start + source_row(data, chunk.first + row) * row_step, matrix.column_step, matrix.element,
+                rows + row * stride, width,
+            )
+        return
     for row in range(chunk.rows):
-        convert(
-            start + source_row(data, chunk.first + row) * matrix.row_step, matrix.column_step, matrix.element,
-            rows + row * stride, units.stop - units.start,
-        )
+        source, i = <const real*>(start + source_row(data, chunk.first + row) * row_step), 0
+        while i + LANES < width:
+            store(rows + i, load(source + i))
+            i += LANES
+        store(rows + i, load_up_to(source + i, width - i))
+        rows += stride
 
 
 cdef void read_rows(const Call* call, const Chunk* chunk, Span units) noexcept nogil:

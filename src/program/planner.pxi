@@ -12,7 +12,8 @@ from program.types cimport (
 )
 from simd.vector cimport LANES, LINE
 # from platform/tuning.pxi use tuning_version
-# from program/moves.pxi use read_column, read_panel, read_rows, to_panel, to_rows, write_panel, write_rows
+# from program/moves.pxi use FEW_ROWS_TO_MOVE, read_column, read_panel, read_rows, to_panel, to_rows, write_panel,
+#     write_rows
 # from program/binding.pxi use Arena, BoundOp
 
 cdef enum Ending:  # of the forward pass
@@ -115,7 +116,7 @@ cdef class Plan(Arena):
         for area in areas:
             widest = max(2, *[widths[member] for member in area])  # a head may turn one score into two
             panel = self.reserve_panel(widest)
-            rows = reserve(&self.passes.space, (round_up(widest, LINE) + LINE) * self.request.rows)
+            rows = reserve(&self.passes.space, (round_up(widest, LINE) + LINE) * self.room_for_rows())
             for member in area:
                 buffers[member].panel, buffers[member].rows = panel, rows
         return 0
@@ -200,11 +201,14 @@ cdef class Plan(Arena):
         return 0
 
     cdef Index reserve_panel(self, Index units) noexcept:
-        return reserve(&self.passes.space, units * round_up(self.request.rows, LANES))
+        return reserve(&self.passes.space, round_up(units, LANES) * round_up(self.request.rows, LANES))
+
+    cdef Index room_for_rows(self) noexcept:
+        return self.request.rows if self.request.rows <= FEW_ROWS_TO_MOVE else round_up(self.request.rows, LANES)
 
     cdef void place(self, Buffer* buffer, Layout layout) noexcept:
         if layout == AS_ROWS and buffer.rows == ABSENT:
-            buffer.rows = reserve(&self.passes.space, buffer.row_stride * self.request.rows)
+            buffer.rows = reserve(&self.passes.space, buffer.row_stride * self.room_for_rows())
         elif layout == AS_PANEL and buffer.panel == ABSENT:
             if buffer.primal != NULL and buffer.primal.panel != ABSENT:
                 buffer.panel = buffer.primal.panel

@@ -110,7 +110,7 @@ cdef struct Call:
     const Buffer* source
     const Buffer* other  # a second source, or NULL
     const Buffer* target
-    Layout layout  # of all three, for a kernel that takes either
+    Layout layout  # for a kernel that takes either
     Split split
     Wait waits
     Packing packing
@@ -135,6 +135,7 @@ ctypedef void (*GradientKernel)(
 cdef enum Blocking:  # how a tensor is cut
     WHOLE_ROWS
     TILED  # also into bands of columns, as suits a product
+    MIRRORED  # the same, at whole cache lines of rows
 
 cdef struct GradientCall:
     GradientKernel kernel  # or NULL if the tensor does not learn

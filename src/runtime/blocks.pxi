@@ -5,8 +5,8 @@
 
 from gemm.product cimport STRIP_COLUMNS, tile_height
 from platform.indexing cimport Index, Span, ceil_div, partition, round_up
-from program.types cimport TILED, GradientCall, ParameterBlock
-from simd.vector cimport LANES, TILE_VECTORS, load_up_to, real, store_up_to, zero
+from program.types cimport MIRRORED, WHOLE_ROWS, GradientCall, ParameterBlock
+from simd.vector cimport LANES, LINE, TILE_VECTORS, load_up_to, real, store_up_to, zero
 # from platform/tuning.pxi use tuning
 # from gemm/skipping.pxi use SKIP_ROWS
 # from program/planner.pxi use Passes
@@ -31,7 +31,9 @@ cdef void cut_tensor(
     cdef Index before = cut.parameters
     cdef ParameterBlock block = tensor
     cdef Span columns
-    if tensor.call.blocking == TILED:
+    if tensor.call.blocking == MIRRORED:
+        height = LINE
+    if tensor.call.blocking != WHOLE_ROWS:
         rows = max(batch_rows, 32)  # for fewer, the block itself would outgrow L1
         bands = ceil_div(tensor.columns, round_up(ceil_div(tuning.band_bytes, rows * sizeof(real)), STRIP_COLUMNS))
     for band in range(bands):
@@ -88,7 +90,7 @@ cdef ParameterBlock joined(const ParameterBlock* blocks, Index count, Span mine,
     """The first block with those of the next that should share its product, so that its inputs come from L1."""
     cdef ParameterBlock merged = blocks[0]
     cdef Index i
-    if merged.call.blocking == TILED and batch_rows >= tuning.skip_rows:
+    if merged.call.blocking != WHOLE_ROWS and batch_rows >= tuning.skip_rows:
         for i in range(1, count):
             if blocks[i].row != merged.row + merged.rows or merged.rows + blocks[i].rows > SKIP_ROWS:
                 break
@@ -135,14 +137,18 @@ cdef double add_up_block(const ParameterBlock* block, Gradient gradient) noexcep
     return squares
 
 
-cdef void collect_block(const ParameterBlock* block, real* received, real* parameters) noexcept nogil:
+cdef inline void collect_run(Span run, real* received, real* parameters) noexcept nogil:
     """Move the new parameters that another thread has broadcast. Zeroing them takes their lines along."""
+    cdef Index i = run.start
+    while i < run.stop:
+        store_up_to(parameters + i, load_up_to(received + i, run.stop - i), run.stop - i)
+        store_up_to(received + i, zero(), run.stop - i)
+        i += LANES
+
+
+cdef void collect_block(const ParameterBlock* block, real* received, real* parameters) noexcept nogil:
     cdef ParameterBlock runs = as_runs(block)
-    cdef Index row, i, stop
+    cdef Index row, start
     for row in range(runs.rows):
-        i = runs.offset + row * runs.stride
-        stop = i + runs.columns
-        while i < stop:
-            store_up_to(parameters + i, load_up_to(received + i, stop - i), stop - i)
-            store_up_to(received + i, zero(), stop - i)
-            i += LANES
+        start = runs.offset + row * runs.stride
+        collect_run(Span(start, start + runs.columns), received, parameters)

@@ -13,7 +13,7 @@
 # The order of every sum follows from the shapes. Where the threads choose between the two ways, the shared one
 # sums each half of its chunks apart, as two shards would, and so gives the same bits.
 
-from platform.indexing cimport Index, round_up
+from platform.indexing cimport Index, ceil_div, round_up
 from simd.vector cimport LANES, LINE
 # from platform/tuning.pxi use CHUNK_ROWS, tuning
 # from runtime/passes.pxi use chunk_count
@@ -93,6 +93,12 @@ cdef inline Ownership ownership_for(const Division* division) noexcept nogil:
 
 cdef inline Index chunks_in(const Division* division, Index rows) noexcept nogil:
     return 2 if division.shards == 2 and division.batch <= CHUNK_ROWS and rows > LANES else chunk_count(rows)
+
+
+cdef inline Index longest_chunk(const Division* division) noexcept nogil:
+    """At most, for any team."""
+    cdef bint halved = division.natural_shards == 2 and division.batch <= CHUNK_ROWS
+    return round_up(ceil_div(division.batch, 2), LANES) if halved else division.micro_batch
 
 
 cdef inline bint sums_by_shard(const Division* division) noexcept nogil:

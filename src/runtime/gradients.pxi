@@ -46,16 +46,21 @@ cdef inline Span chunks_of(const Division* division, Span shards, Index count) n
     return Span(count * shards.start // division.shards, count * shards.stop // division.shards)
 
 
-cdef void shard_gradient(Training* job, const ThreadState* state, Index shard) noexcept nogil:
+cdef bint shard_gradient(Training* job, const ThreadState* state, Index shard) noexcept nogil:
+    """Returns whether it has gone straight into that of the shard before, as a lone chunk can with the same bits."""
     cdef const Chunk* whole = &state.now.rows
     cdef Index count = chunks_in(&job.division, whole.rows), c, following
     cdef Span chunks = chunks_of(&job.division, Span(shard, shard + 1), count)
     cdef Span mine = chunks_of(&job.division, state.shards, count)
-    cdef real* gradient = job.gradients + shard * job.gradient_jump
+    cdef bint joins = (
+        shard & 1 and state.shards_in_a_sum > 1 and chunks.stop - chunks.start == 1
+        and state.now.opens and state.now.closes
+    )
+    cdef real* gradient = job.gradients + (shard - joins) * job.gradient_jump
     cdef Chunk chunk
     cdef ParameterBlock tensor
     cdef int i
-    cdef bint accumulate = not state.now.opens
+    cdef bint accumulate = joins or not state.now.opens
     for c in range(chunks.start, chunks.stop):
         chunk = chunk_at(job, state, c, count)
         if sums_by_shard(&job.division):
@@ -74,6 +79,7 @@ cdef void shard_gradient(Training* job, const ThreadState* state, Index shard) n
         accumulate = True
     if not accumulate:
         memset(gradient, 0, job.division.parameters * sizeof(real))
+    return joins
 
 
 cdef void sharded_gradient(Training* job, ThreadState* state) noexcept nogil:
@@ -85,8 +91,7 @@ cdef void sharded_gradient(Training* job, ThreadState* state) noexcept nogil:
         mine = chunks_of(&job.division, state.shards, cut_chunks(job, state))
         run_passes(job, ThreadGroup(state.chunks + mine.start, mine.stop - mine.start, 0, 1, state.thread))
     for shard in range(state.shards.start, state.shards.stop):
-        shard_gradient(job, state, shard)
-        width = 1
+        width = 2 if shard_gradient(job, state, shard) else 1
         while state.now.closes and job.passes.tensors and width < state.shards_in_a_sum and shard & width:
             total = job.gradients + (shard + 1 - 2 * width) * job.gradient_jump
             add_run(total, total + width * job.gradient_jump, job.division.parameters)

@@ -8,14 +8,14 @@ from platform.indexing cimport Index, Span, ceil_div, partition
 from platform.system cimport atomic_add, nanoseconds
 from program.dataset cimport Dataset
 from program.types cimport Chunk, ParameterBlock
-from simd.vector cimport copy_values, real, sum_and_clear
+from simd.vector cimport LINE, copy_values, real, sum_and_clear
 # from platform/tuning.pxi use tuning
 # from platform/team.pxi use MILLISECOND, Thread, barrier
 # from program/dataset.pxi use total_weight
 # from losses/losses.pxi use CHUNK_SUMS
-# from optimizers/update.pxi use Gradient, settings_at
+# from optimizers/update.pxi use Gradient, settings_at, update_parameters
 # from runtime/division.pxi use MAX_SHARDS, Division, fuses_update, gradient_count, loss_sum_count, partial_sum_count
-# from runtime/blocks.pxi use add_up_block, collect_block, is_mine, my_blocks, update_block
+# from runtime/blocks.pxi use add_up_block, collect_block, collect_run, is_mine, my_blocks, update_block
 # from runtime/entries.pxi use TABLE_PARTS, Entry, UsedRow
 # from runtime/training.pxi use SUM_STRIDE, MicroBatch, StepCall, ThreadState, Training, is_lazy, micro_batch_at,
 #     record_penalty, skips_update, sum_count
@@ -75,11 +75,25 @@ cdef inline bint works_from_copies(const Training* job, const Thread* thread) no
     return job.division.updating and job.division.shards and thread.size > 1
 
 
+cdef inline bint updates_in_one_run(const Training* job, const ThreadState* state) noexcept nogil:
+    """If nothing is summed over blocks, and all learn, each thread takes an even part of the flat vector."""
+    cdef const Division* division = &job.division
+    return (
+        division.shards and job.blocks.parameters == division.parameters
+        and not (division.measuring or state.settings.penalises)
+    )
+
+
 cdef void apply_update(Training* job, ThreadState* state) noexcept nogil:
     cdef const ParameterBlock* block
     cdef Gradient gradient = state.gradient
+    cdef Span run
     cdef Index i
     gradient.receivers *= works_from_copies(job, state.thread)
+    if updates_in_one_run(job, state):
+        gradient.values, run = job.gradients + state.run.start, state.run
+        state.penalty += update_parameters(&job.optimizer, &state.settings, run.start, run.stop - run.start, gradient, False)
+        return
     for i in range(state.blocks.start, state.blocks.stop):
         block = &job.blocks.blocks[i]
         if is_mine(block, state.parameters):
@@ -122,12 +136,16 @@ cdef void plan_step(Training* job) noexcept nogil:
 
 cdef void collect_updates(const Training* job, const ThreadState* state) noexcept nogil:
     cdef Index shard = state.shards.start, i
+    cdef real* received
     while shard < state.shards.stop:
-        for i in range(job.blocks.count):
-            if not is_mine(&job.blocks.blocks[i], state.parameters):
-                collect_block(
-                    &job.blocks.blocks[i], job.gradients + shard * job.gradient_jump, job.optimizer.parameters
-                )
+        received = job.gradients + shard * job.gradient_jump
+        if updates_in_one_run(job, state):
+            collect_run(Span(0, state.run.start), received, job.optimizer.parameters)
+            collect_run(Span(state.run.stop, job.division.parameters), received, job.optimizer.parameters)
+        else:
+            for i in range(job.blocks.count):
+                if not is_mine(&job.blocks.blocks[i], state.parameters):
+                    collect_block(&job.blocks.blocks[i], received, job.optimizer.parameters)
         shard += state.shards_in_a_sum
 
 
@@ -147,6 +165,7 @@ cdef ThreadState first_state(const Training* job, Thread* thread) noexcept nogil
     cdef int part
     state.thread, state.shards, state.shards_in_a_sum = thread, Span(mine.start * each, mine.stop * each), each
     state.parameters = partition(job.blocks.parameters, thread.rank, thread.size, 1)
+    state.run = partition(job.division.parameters, thread.rank, thread.size, LINE)
     state.blocks = my_blocks(&job.blocks, state.parameters)
     state.gradient = Gradient(NULL, sums, each * job.gradient_jump, sums, each * job.gradient_jump)
     state.chunks, state.penalty = <Chunk*>(<real*>job.own.chunks + jump), 0

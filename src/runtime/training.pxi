@@ -30,6 +30,7 @@ cdef struct ThreadState:
     StepSettings settings
     Gradient gradient  # the partial sums that are left to reduce
     Span parameters, blocks  # those that it owns, and from its first block to its last
+    Span run  # of the flat vector, which it may update in their place
     Span shards
     Index shards_in_a_sum
     Chunk* chunks  # of the micro-batch

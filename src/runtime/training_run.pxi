@@ -14,7 +14,7 @@ from simd.vector cimport LANES, copy_values, real
 # from platform/team.pxi use run_released, threads_for
 # from program/planner.pxi use Ending, Plan, Request
 # from optimizers/update.pxi use describe_optimizer, shift_state
-# from runtime/division.pxi use BANDS, Division, divide_batch, fit_to_team
+# from runtime/division.pxi use BANDS, Division, divide_batch, fit_to_team, longest_chunk
 # from runtime/blocks.pxi use cut_blocks, whole_tensor
 # from runtime/entries.pxi use most_entries
 # from runtime/training.pxi use Training, is_lazy
@@ -48,7 +48,7 @@ cdef class TrainingRun:
         cdef double row_work = 3 * runner.forward_work(&job.context.data, min(division.batch, <Index>CHUNK_ROWS))
         division.natural_shards = 0
         divide_batch(division, row_work)
-        cdef Request request = runner.request_for(&job.context.data, division.micro_batch, ending, step is not None)
+        cdef Request request = runner.request_for(&job.context.data, longest_chunk(division), ending, step is not None)
         request.backward, request.input_gradient = True, input_gradient
         self.runner, self.plan = runner, runner.plan_for(&request, learns, &job.context.data)
         self.scratch, self.planned, self.tuner = self.scratch or runner.borrow(), 0, None

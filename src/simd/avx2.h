@@ -25,4 +25,17 @@ PRIMITIVE __m256i first_lanes(int count) {
     return _mm256_cmpgt_epi32(_mm256_set1_epi32(count * REAL_BITS / 32), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
 }
 PRIMITIVE vec load_part(const real *p, int count) { return OP(maskload)(p, first_lanes(count)); }
-PRIMITIVE void store_part(real *p, vec v, int count) { OP(maskstore)(p, first_lanes(count), v); }
+/* In pieces, since a masked store takes AMD's CPUs a dozen cycles. */
+PRIMITIVE void store_part(real *p, vec v, int count) {
+    int words = count * REAL_BITS / 32;
+    float *to = (float *)p;
+    __m128 rest = _mm256_castps256_ps128((__m256)v);
+    if (words & 4) _mm_storeu_ps(to, rest), rest = _mm256_extractf128_ps((__m256)v, 1), to += 4;
+    if (words & 2) _mm_storeu_si64(to, (__m128i)rest), rest = _mm_movehl_ps(rest, rest), to += 2;
+    if (words & 1) _mm_store_ss(to, rest);
+}
+
+#define HAS_HALVES 1
+PRIMITIVE vec load_halves(const real *low, const real *high) {
+    return (vec)_mm256_loadu2_m128((const float *)high, (const float *)low);
+}

@@ -6,8 +6,7 @@ cdef enum:
     BLOCKS = LANES // BLOCK_LANES  # 16-byte blocks in a vector
 
 
-cdef inline void transpose_square(vec* v) noexcept nogil:
-    """Transpose LANES vectors in registers: within the 16-byte blocks, then the blocks."""
+cdef inline void transpose_within_blocks(vec* v) noexcept nogil:
     cdef vec old[LANES]
     cdef int _level, i, first, pair
     for _level in range(BLOCK_LANES // 2):
@@ -18,6 +17,13 @@ cdef inline void transpose_square(vec* v) noexcept nogil:
             first = 2 * i - pair
             v[2 * i] = zip_low(old[first], old[first + BLOCK_LANES // 2])
             v[2 * i + 1] = zip_high(old[first], old[first + BLOCK_LANES // 2])
+
+
+cdef inline void transpose_square(vec* v) noexcept nogil:
+    """Transpose LANES vectors in registers: within the 16-byte blocks, then the blocks."""
+    cdef vec old[LANES]
+    cdef int _level, i, first
+    transpose_within_blocks(v)
     for _level in range(BLOCKS // 2):
         for i in range(LANES):
             old[i] = v[i]

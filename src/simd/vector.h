@@ -15,8 +15,8 @@ typedef uint64_t word;
 #define PRIMITIVE static inline __attribute__((always_inline))
 
 /* Defines vec, REGISTERS, TILE_VECTORS, splat, fused, root, at_least, at_most, any_less, nonzero_lanes and the
- * shuffles. It may also define load_part and store_part, under MASKED_MEMORY, quotient, under OWN_QUOTIENT, and
- * the bfloat16 primitives, under HAS_PAIRS. */
+ * shuffles. It may also define load_part and store_part, under MASKED_MEMORY, quotient, under OWN_QUOTIENT,
+ * load_halves, under HAS_HALVES, and the bfloat16 primitives, under HAS_PAIRS. */
 #include ISA_HEADER
 
 enum { LANES = sizeof(vec) / sizeof(real), BLOCK_LANES = 16 / sizeof(real) };
@@ -49,6 +49,11 @@ PRIMITIVE vec quotient(vec a, vec b) { return a / b; }
 PRIMITIVE vec join_pairs(vec a, vec b) { __builtin_trap(); }
 PRIMITIVE vec zip_pairs(vec a, vec b) { __builtin_trap(); }
 PRIMITIVE vec fused_pairs(vec a, vec b, vec c) { __builtin_trap(); }
+#endif
+
+#ifndef HAS_HALVES
+#define HAS_HALVES 0
+PRIMITIVE vec load_halves(const real *low, const real *high) { __builtin_trap(); }
 #endif
 
 #ifndef MASKED_MEMORY

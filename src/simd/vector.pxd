@@ -14,13 +14,14 @@ cdef extern from "simd/vector.h" nogil:
     ctypedef unsigned int hashes
 
     enum:
-        REAL_BITS, LANES, BLOCK_LANES, REGISTERS, TILE_VECTORS, HAS_PAIRS
+        REAL_BITS, LANES, BLOCK_LANES, REGISTERS, TILE_VECTORS, HAS_HALVES, HAS_PAIRS
 
     vec splat(real x)
     vec load(const real* p)
     vec load_part(const real* p, int count)  # the other lanes are zero, and are not read
     void store(real* p, vec v)
-    void store_part(real* p, vec v, int count)
+    void store_part(real* p, vec v, int count)  # fewer than LANES
+    vec load_halves(const real* low, const real* high)  # with HAS_HALVES: 16 bytes from each
     real* opaque(const real* p)
     real lane(vec v, int i)
 

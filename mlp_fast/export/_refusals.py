@@ -1,9 +1,34 @@
 """The errors for what cannot be converted."""
 
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NoReturn
 
-from .. import reference
+import mlp_fast
+
+from .. import Layer, reference
 from ..program import Op
+
+
+class Unconvertible(TypeError):
+    """A refusal that names its place already."""
+
+
+@contextmanager
+def blame(where: str, cause: str = "") -> Iterator[None]:
+    """Turn whatever goes wrong into a refusal that names the innermost place."""
+    try:
+        yield
+    except Unconvertible, MemoryError:
+        raise
+    except Exception as error:
+        raise Unconvertible(f"{where} cannot be converted: {cause}{error}") from error
+
+
+def indexed(path: str) -> str:
+    """Spell "layers.1" as "layers[1]"."""
+    return re.sub(r"\.(\d+)\b", r"[\1]", path)
 
 
 def require_network(given: object, function: str) -> None:
@@ -25,5 +50,16 @@ def require_network(given: object, function: str) -> None:
     raise TypeError(f"{function} takes a Network, not {type(given).__name__}{fix or ': build or load one first'}")
 
 
+def _foreign_layers(path: str, layer: Layer) -> Iterator[tuple[str, Layer]]:
+    name = type(layer).__name__
+    if type(layer) not in (getattr(mlp_fast, name, None), getattr(reference, name, None)):
+        yield path, layer
+    elif isinstance(layer, reference.Residual):
+        for index, child in enumerate(layer.layers):
+            yield from _foreign_layers(f"{path}.layers.{index}", child)
+
+
 def refuse(op: Op, library: str) -> NoReturn:
-    raise TypeError(f"layers[{op.position}], {type(op.layer).__name__}, cannot be converted to {library}")
+    # A block that holds a layer of the user's own is one op, but the fault is that layer's.
+    path, layer = next(_foreign_layers(op.path, op.layer), (op.path, op.layer))
+    raise TypeError(f"{indexed(path)}, {type(layer).__name__}, cannot be converted to {library}")

@@ -4,7 +4,9 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from export_helpers import EMBEDDINGS, ids_for, trained, with_blocks, with_ids
 from helpers import LAYERS, LOSSES, around, assert_close, blobs, inputs_for, run_python
+from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
 from skl2onnx import to_onnx as pipeline_to_onnx
 from sklearn import neural_network
 from sklearn.pipeline import make_pipeline
@@ -14,7 +16,6 @@ import mlp_fast
 from mlp_fast import export
 from mlp_fast.sklearn import MLPClassifier, MLPRegressor
 from mlp_fast.tabular import TabularRegressor
-from mlp_fast.utils import ACTIVATIONS
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -34,22 +35,6 @@ def run(model, x):
     return session.run(None, {session.get_inputs()[0].name: x})
 
 
-def trained(nn, name, dtype):
-    kind = getattr(nn, ACTIVATIONS[name].__name__)
-    activation = kind(0.3) if kind._op.settings else kind()
-    layers = [
-        nn.Dense(5, 9),
-        nn.BatchNorm(9),
-        activation,
-        nn.Dropout(0.2),
-        nn.Dense(9, 8),
-        nn.LayerNorm(8, epsilon=0.1),
-    ]
-    net = nn.Network([*layers, nn.Dense(8, 3)], "cross_entropy", dtype=dtype, seed=0)
-    net.fit(X, Y, optimizer=nn.Adam(0.05), epochs=3)
-    return net
-
-
 @pytest.mark.parametrize("name", LAYERS)
 def test_every_layer_runs_in_onnx_runtime(nn, dtype, name):
     net, x = around(nn, name, dtype=dtype), inputs_for(name, np.vstack([X, 30 * X]).astype(dtype))
@@ -61,6 +46,37 @@ def test_every_layer_runs_in_onnx_runtime(nn, dtype, name):
 def test_settings_reach_onnx_runtime(nn, dtype, name):
     net, x = trained(nn, name, dtype), X.astype(dtype)
     assert_close(run(export.to_onnx(net), x)[0], net.forward(x), dtype, slack=5)
+
+
+@pytest.mark.parametrize("rows", [0, 1, 200])
+def test_nested_blocks_and_layers_without_bias_run_in_onnx_runtime(nn, dtype, rows):
+    net, x = with_blocks(nn, dtype), X[:rows].astype(dtype)
+    assert_close(run(export.to_onnx(net), x)[0], net.forward(x), dtype, slack=5)
+
+
+@pytest.mark.parametrize("rows", [0, 12])
+@pytest.mark.parametrize("layout", EMBEDDINGS.values(), ids=EMBEDDINGS)
+def test_embeddings_run_in_onnx_runtime(nn, dtype, layout, rows):
+    net, x = with_ids(nn, *layout, dtype), ids_for(*layout, dtype)[:rows]
+    assert_close(run(export.to_onnx(net), x)[0], net.forward(x), dtype)
+
+
+@pytest.mark.parametrize(("column", "bad"), [(3, 3), (1, 4), (3, -1), (1, -1), (3, 0.5), (1, np.nan), (1, 1e30)])
+def test_a_bad_id_raises_in_onnx_runtime(dtype, column, bad):
+    net, x = with_ids(mlp_fast, [3, 1], 5, dtype), ids_for([3, 1], 5, dtype)
+    x[7, column] = bad
+    with pytest.raises(InvalidArgument, match="out of data bounds"):
+        run(export.to_onnx(net), x)
+
+
+def test_onnx_takes_more_ids_than_float32_can_tell_apart():
+    net = mlp_fast.Network([mlp_fast.Embedding(2**24 + 2, 1, columns=[0]), mlp_fast.Dense(2, 1)], seed=0)
+    net.layers[0].weight[-2:, 0] = 1, 2
+    x = np.array([[2**24, 0.5], [2**24 + 1, 0.5]])
+    found = run(export.to_onnx(net), x)[0]
+    assert found.dtype == np.float32
+    assert found[0] != found[1]
+    assert_close(found, net.forward(x), "float32")
 
 
 @pytest.mark.parametrize("outputs", [1, 6])
@@ -84,9 +100,12 @@ class MSE(mlp_fast.MSE):
         return 2 * scores
 
 
-def test_what_onnx_cannot_hold_is_refused_by_name():
+def test_what_onnx_cannot_hold_is_refused_by_name(nn):
     with pytest.raises(TypeError, match=r"layers\[1\], Shifted"):
         export.to_onnx(mlp_fast.Network([mlp_fast.Dense(2, 2), Shifted()]))
+    inner = nn.Residual([nn.Tanh(), Shifted()])
+    with pytest.raises(TypeError, match=r"layers\[1\].layers\[0\].layers\[1\], Shifted"):
+        export.to_onnx(nn.Network([nn.Dense(2, 2), nn.Residual([inner])]))
     with pytest.raises(TypeError, match="predictions of MSE"):
         export.to_onnx(mlp_fast.Network([mlp_fast.Dense(2, 2)], MSE()), "predict")
 
@@ -138,65 +157,6 @@ def test_other_estimators_are_refused_by_name():
         export.from_sklearn(StandardScaler())
     with pytest.raises(ValueError, match="not fitted"):
         export.from_sklearn(neural_network.MLPRegressor())
-
-
-@pytest.fixture
-def torch():
-    return pytest.importorskip("torch")
-
-
-@pytest.mark.pytorch
-@pytest.mark.parametrize("name", sorted(set(ACTIVATIONS) - {"sine"}))
-def test_a_network_goes_to_pytorch_and_back(torch, dtype, name):
-    net, x = trained(mlp_fast, name, dtype), X.astype(dtype)
-    net.layers[0].frozen = True
-    model = export.to_pytorch(net)
-    assert_close(model(torch.from_numpy(x)).detach().numpy(), net.forward(x), dtype)
-    back = export.from_pytorch(model, "cross_entropy")
-    assert back.layers[3].rate == 0.2
-    assert [layer.frozen for layer in back.layers] == [True] + [False] * 6
-    np.testing.assert_array_equal(back.forward(x), net.forward(x), strict=True)
-
-
-@pytest.mark.pytorch
-def test_nested_modules_without_bias_or_gain_are_converted(torch):
-    nn = torch.nn
-    inner = nn.Sequential(nn.BatchNorm1d(4, affine=False), nn.Identity(), nn.LayerNorm(4, elementwise_affine=False))
-    model = nn.Sequential(nn.Linear(5, 4, bias=False), inner)
-    model(torch.from_numpy(X))
-    assert_close(export.from_pytorch(model).forward(X), model.eval()(torch.from_numpy(X)).detach().numpy(), "float32")
-
-
-@pytest.mark.pytorch
-def test_a_last_sigmoid_or_softmax_becomes_part_of_the_loss(torch):
-    nn, rows = torch.nn, torch.from_numpy(X)
-    for last, loss in [(nn.Sigmoid(), "binary_cross_entropy"), (nn.Softmax(1), None), (nn.LogSoftmax(-1), None)]:
-        model = nn.Sequential(nn.Flatten(), nn.Linear(5, 3), last)
-        shares = model(rows).exp() if isinstance(last, nn.LogSoftmax) else model(rows)
-        assert_close(export.from_pytorch(model, loss).predict_proba(X), shares.detach().numpy(), "float32")
-    model = nn.Sequential(nn.Linear(5, 3), nn.Sigmoid())
-    assert_close(export.from_pytorch(model).predict(X), model(rows).detach().numpy(), "float32")
-    with pytest.raises(TypeError, match='loss="cross_entropy"'):
-        export.from_pytorch(nn.Sequential(nn.Linear(5, 3), nn.Softmax(1)), "mse")
-
-
-@pytest.mark.pytorch
-def test_what_pytorch_and_we_do_not_share_is_refused_by_name(torch):
-    nn = torch.nn
-    first = nn.Linear(2, 2)
-    for module, message in [
-        (nn.Softmax(0), r"model\[1\], Softmax"),
-        (nn.GELU("tanh"), "approximate='tanh'"),
-        (nn.Softplus(2), "beta=2"),
-        (nn.LayerNorm((2, 2)), "LayerNorm"),
-        (nn.BatchNorm1d(2, momentum=None), "momentum"),
-        (nn.utils.parametrizations.weight_norm(nn.Linear(2, 2)), "ParametrizedLinear"),
-        (first, "shares weights"),
-    ]:
-        with pytest.raises(TypeError, match=message):
-            export.from_pytorch(nn.Sequential(first, module))
-    with pytest.raises(TypeError, match=r"layers\[1\], Sine"):
-        export.to_pytorch(mlp_fast.Network.from_sizes([2, 2, 2], "sine"))
 
 
 @pytest.mark.parametrize("convert", [export.to_onnx, export.to_pytorch])

@@ -6,7 +6,7 @@ A layer of the user's own splits the program into compiled segments, which an ea
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import groupby
-from typing import TYPE_CHECKING, Any, final
+from typing import TYPE_CHECKING, final
 
 import numpy as np
 
@@ -23,11 +23,11 @@ from .._program.tensors import Parameters
 from . import native
 from .compiled_segments import CompiledSegment
 from .eager import EagerEngine
-from .protocol import NO_SHORTCUTS, Method, Outside
+from .protocol import NO_SHORTCUTS, NO_STEP, Method, Outside
 from .segments import LayerSegment, Segment
 
 if TYPE_CHECKING:
-    from .extension import NativeProgram, Stepper
+    from .extension import Stepper
 
 
 def _update(threads: list[int], state: TrainingState, parameters: Parameters, rate: float, scale: float) -> float:
@@ -68,7 +68,7 @@ class CompiledEngine:
         self._threads = [0]  # shared with the update, which must not refer back to this engine and so keep it alive
         self.eager = EagerEngine(program, segments, fused_loss, partial(_update, self._threads))
         self._stepper: Stepper | None = None
-        self._stepper_for: tuple[Any, ...] = (None, None, None)  # the optimizer's settings and moments, and the program
+        self.step = NO_STEP
 
     def configure(self, threads: int, bfloat16: bool) -> None:
         self._threads[0], self.bfloat16 = threads, bfloat16 and native.has_bfloat16()
@@ -102,6 +102,7 @@ class CompiledEngine:
         return total / dataset.size
 
     def loss_and_gradient(self, dataset: Dataset) -> tuple[float, Array]:
+        self.step = NO_STEP  # the next step must withdraw the layers' gradients again
         if self.whole is None or self.loss is None:
             return self.eager.loss_and_gradient(dataset)
         loss, total = 0.0, None
@@ -132,51 +133,22 @@ class CompiledEngine:
             program.train(data, loss, batch, learns, optimizer, moments, rates, state.step, state.count, record, norms)
         return record[:, : state.count[0] - before]
 
-    def step(
-        self, x: object, y: object, weights: object, summed: bool, rate: float, state: TrainingState
-    ) -> float | None:
-        if (
-            self.whole is None
-            or (stepper := self._stepper_of(self.whole.program, state.moments, state, summed)) is None
-        ):
-            return None
-        return stepper.take(x, y, weights, summed, rate, state.earlier_steps, False)
-
     def checked_step(self, batch: Dataset, outside: Array | Outside | None, rate: float, state: TrainingState) -> float:
-        summed, y = outside is not None, batch.y if outside is None else outside
-        if self.whole is not None and not callable(y):
-            x = batch.gather(0, batch.size).x if isinstance(batch.x, np.ndarray) else batch.x
-            with self.whole.training_on(x, state.moments) as (program, rows, moments):
-                if stepper := self._stepper_of(program, moments, state, summed):
-                    loss = stepper.take(rows, y, batch.weights, summed, rate, state.earlier_steps, True)
-                    assert loss is not None
-                    return loss
-        return self.eager.checked_step(batch, outside, rate, state)
-
-    def _stepper_of(
-        self, program: NativeProgram, moments: tuple[Array, ...], state: TrainingState, summed: bool
-    ) -> Stepper | None:
-        """The last one, unless what it was made for has changed."""
-        if self.loss is None and not summed:
-            return None
+        whole, settings, y = self.whole, kernel_settings(state.optimizer), batch.y if outside is None else outside
+        if whole is None or settings is None or callable(y) or (self.loss is None and outside is None):
+            return self.eager.checked_step(batch, outside, rate, state)
         self.eager.show_gradient(None)
-        settings, made_for, arrays, bound = state.optimizer.__dict__, *self._stepper_for
-        if arrays is not moments or bound is not program or made_for != settings:
-            self._stepper, self._stepper_for = None, (None, None, None)
-            if (described := kernel_settings(state.optimizer)) is None:
-                return None
-            assert self.whole is not None
-            self._stepper = self.kernels.Stepper(
-                program,
-                self.loss,
-                self.program.loss._target_range,
-                self.whole.trainable,
-                described,
-                moments,
-                state.count,
-            )
-            self._stepper_for = dict(settings), moments, program
-        return self._stepper
+        x = batch.gather(0, batch.size).x if isinstance(batch.x, np.ndarray) else batch.x
+        with whole.training_on(x, state.moments) as (program, rows, moments):
+            if self._stepper is None or self._stepper.program is not program or not self._stepper.is_current():
+                bounds = self.program.loss._target_range
+                self._stepper = self.kernels.Stepper(
+                    program, self.loss, bounds, whole.trainable, state, settings, moments
+                )
+            self.step = self._stepper.take
+            loss = self.step(rows, y, batch.weights, outside is not None, rate, True)
+        assert loss is not None
+        return loss
 
     def permutation(self, rng: np.random.Generator, rows: int) -> Array:
         if rows >> 32:
@@ -187,6 +159,11 @@ class CompiledEngine:
 
     def is_finite(self, values: Array) -> bool:
         return self.kernels.is_finite(values, self._threads[0])
+
+    def take_rows(self, matrix: Array, rows: Array) -> Array:
+        if not matrix.flags.c_contiguous:
+            return self.eager.take_rows(matrix, rows)
+        return self.kernels.take_rows(matrix, np.asarray(rows, np.int64), self._threads[0])
 
     def route(self, op: Op) -> str:
         return "Python" if op.type is PYTHON else "compiled, fused"

@@ -10,14 +10,14 @@ import numpy as np
 
 from .._data.arrays import Array, Rows, as_contiguous, row_blocks
 from .._data.dataset import Dataset
-from .._optimizers.lazy import Update, UsedRows, first_table, update_lazily, used_rows
-from .._optimizers.snapshots import Snapshot
 from .._optimizers.state import TrainingState
 from .._optimizers.update import update_in_numpy
 from .._program.ops import Op, Program
 from .._program.plans import Plan, Run
-from .protocol import NO_SHORTCUTS, Method, Outside
+from .lazy import Update, UsedRows, first_table, update_lazily, used_rows
+from .protocol import NO_SHORTCUTS, NO_STEP, Method, Outside
 from .segments import LayerSegment, Segment
+from .snapshots import Snapshot
 
 # The last segment and the loss as one call: from (x, batch, step, wants_dx) to the mean loss and dx.
 type FusedLoss = Callable[[Rows, Dataset, int | None, bool], tuple[float, Array | None]]
@@ -36,7 +36,7 @@ class EagerEngine:
         fused_loss: FusedLoss | None = None,
         update: Update = update_in_numpy,
     ) -> None:
-        self.program, self.fused_loss, self.update = program, fused_loss, update
+        self.program, self.fused_loss, self.update, self.step = program, fused_loss, update, NO_STEP
         self.segments = segments or list(map(LayerSegment, program._ops_by_layer))
         self.lock = threading.RLock()  # layers keep values from forward to backward
         self._gradients_shown = True
@@ -94,12 +94,9 @@ class EagerEngine:
                     record[1, index] = self.update(state, parameters, rate, scale)
         return record
 
-    def step(self, x: object, y: object, weights: object, summed: bool, rate: float, state: TrainingState) -> None:
-        return None
-
     def checked_step(self, batch: Dataset, outside: Array | Outside | None, rate: float, state: TrainingState) -> float:
         assert state.optimizer is not None
-        before = Snapshot(self.program, state.optimizer, batch.x)
+        before = Snapshot(self, state.optimizer, batch.x)
         before.keep_rows(batch)
         source = (lambda scores: outside) if isinstance(outside, np.ndarray) else outside
         try:
@@ -214,6 +211,9 @@ class EagerEngine:
     def is_finite(self, values: Array) -> bool:
         flat = values.reshape(-1)
         return all(np.isfinite(flat[start:stop]).all() for start, stop in row_blocks(flat.size, 1))
+
+    def take_rows(self, matrix: Array, rows: Array) -> Array:
+        return matrix[rows]
 
     def configure(self, threads: int, bfloat16: bool) -> None:
         """NumPy has no bfloat16, and its threads are threadpoolctl's to set."""

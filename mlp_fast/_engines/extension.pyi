@@ -7,6 +7,7 @@ from typing import Any
 from numpy.random import BitGenerator
 
 from .._data.arrays import Array
+from .._optimizers.state import TrainingState
 from .._program.ops import Op
 
 class SparseRows:
@@ -49,18 +50,20 @@ class NativeProgram:
     ) -> None: ...
 
 class Stepper:
+    program: NativeProgram
     def __init__(
         self,
         program: NativeProgram,
         loss: BoundLoss | None,
         target_range: tuple[float, float],
         trainable: tuple[object, ...],
+        state: TrainingState,
         optimizer: dict[str, Any],
         moments: tuple[Array, ...],
-        count: Array,
     ) -> None: ...
+    def is_current(self) -> bool: ...
     def take(
-        self, x: object, y: object, weights: object, summed: bool, rate: float, earlier_steps: int, checked: bool
+        self, x: object, y: object, weights: object, summed: bool, rate: float, checked: bool = ...
     ) -> float | None: ...
 
 class Kernels:
@@ -90,6 +93,7 @@ class Kernels:
         threads: int,
     ) -> float: ...
     def transpose_into(self, source: Array, target: Array, rows: int, columns: int) -> None: ...
+    def take_rows(self, matrix: Array, rows: Array, threads: int) -> Array: ...
     def shuffle(self, generator: BitGenerator, order: Array) -> None: ...
     def set_cpu_budget(self, function: Callable[[], tuple[int, int]]) -> None: ...
     def thread_limit(self, requested: int) -> int: ...

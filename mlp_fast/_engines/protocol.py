@@ -16,6 +16,7 @@ type Outside = Callable[[Array], Array]  # from a batch's scores to the gradient
 NO_SHORTCUTS: dict[str, Callable[[object], Array | None]] = dict.fromkeys(
     ("forward", "predict", "predict_proba"), lambda x: None
 )
+NO_STEP: Callable[..., float | None] = lambda *arguments: None  # noqa: E731
 
 
 class Engine(Protocol):
@@ -24,6 +25,8 @@ class Engine(Protocol):
     program: Program
     # Each gives a method's result for a plain array in one native call, and None for whatever needs Python's checks.
     shortcuts: dict[str, Callable[[object], Array | None]]
+    # The same for `checked_step`, from (x, y, weights, whether y is the outside gradient, rate).
+    step: Callable[..., float | None]
     bfloat16: bool  # whether products are in it
 
     def __init__(self, program: Program) -> None: ...
@@ -53,11 +56,6 @@ class Engine(Protocol):
         Each op's gradient norms are added to `norms`. A penalty may be NaN to say that an update has overflowed.
         """
 
-    def step(
-        self, x: object, y: object, weights: object, summed: bool, rate: float, state: TrainingState
-    ) -> float | None:
-        """`checked_step` in one native call, or None for whatever needs Python. A `summed` y is the outside gradient."""
-
     def checked_step(self, batch: Dataset, outside: Array | Outside | None, rate: float, state: TrainingState) -> float:
         """One step. Returns the loss with the penalty: infinite if it made no update, and NaN if that overflowed."""
 
@@ -66,6 +64,9 @@ class Engine(Protocol):
 
     def is_finite(self, values: Array) -> bool:
         """For a contiguous array of the network's dtype."""
+
+    def take_rows(self, matrix: Array, rows: Array) -> Array:
+        """``matrix[rows]``, for one of the network's dtype."""
 
     def route(self, op: Op) -> str:
         """How it runs, in a few words."""

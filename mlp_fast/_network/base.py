@@ -506,20 +506,18 @@ class Network:
             raise RuntimeError("this network is already being fitted")
         try:
             state, loss = self._state, None
-            if (last := state.optimizer) is not None and (optimizer is None or optimizer is last):
-                rate = last.learning_rate if type(last.learning_rate) is float else single_steps.scheduled_rate(state)
-                loss = self._engine.step(x, output_gradient if summed else y, sample_weight, summed, rate, state)
+            # At a fixed rate, on arrays that are plainly right, one native call is all that it takes.
+            if (
+                (last := state.optimizer) is not None
+                and (optimizer is None or optimizer is last)
+                and type(last.learning_rate) is float
+            ):
+                loss = self._engine.step(x, output_gradient if summed else y, sample_weight, summed, last.learning_rate)
             if loss is None:
                 loss = self._checked_step(x, y, output_gradient, sample_weight, optimizer)
             if not math.isfinite(loss):
                 single_steps.diverge(loss, self._engine, state)
             state.epoch += 1
-            if (
-                type(schedule := state.optimizer.learning_rate) is not float
-                and isinstance(schedule, Schedule)
-                and not summed
-            ):
-                schedule.observe(loss, state.schedule_memory)
             return None if summed else loss
         finally:
             self._fitting.release()
@@ -527,17 +525,24 @@ class Network:
     def _checked_step(
         self, x: Inputs, y: Any, output_gradient: Any, weights: Any, given: Optimizer | str | None
     ) -> float:
-        state, optimizer, names = self._state, self._optimizer_for_fit(given), InputNames(self._names.names)
-        reader = self._reader._replace(arrange=names.learn)
-        batch, outside = single_steps.read_step(reader, x, y, weights, output_gradient)
-        assembly.refuse_to_train(self.program)
-        if optimizer is state.optimizer or single_steps.continues(optimizer, state.optimizer):
-            state.optimizer = optimizer
-        else:
-            state.start(optimizer, self.program.parameters)
-        if names.names != self._names.names:
-            self._name_inputs(names)
-        return self._engine.checked_step(batch, outside, single_steps.scheduled_rate(state), state)
+        engine, state, optimizer, loss = self._engine, self._state, self._optimizer_for_fit(given), None
+        if single_steps.continues(optimizer, state.optimizer):
+            state.optimizer, summed = optimizer, y is None
+            loss = engine.step(x, output_gradient if summed else y, weights, summed, single_steps.scheduled_rate(state))
+        if loss is None:
+            names = InputNames(self._names.names)
+            batch, outside = single_steps.read_step(
+                self._reader._replace(arrange=names.learn), x, y, weights, output_gradient
+            )
+            assembly.refuse_to_train(self.program)
+            if optimizer is not state.optimizer:
+                state.start(optimizer, self.program.parameters)
+            if names.names != self._names.names:
+                self._name_inputs(names)
+            loss = engine.checked_step(batch, outside, single_steps.scheduled_rate(state), state)
+        if isinstance(optimizer.learning_rate, Schedule) and y is not None and math.isfinite(loss):
+            optimizer.learning_rate.observe(loss, state.schedule_memory)
+        return loss
 
     def _optimizer_for_fit(self, optimizer: Optimizer | str | None) -> Optimizer:
         if optimizer is None and self._state.missing:

@@ -37,7 +37,7 @@ class Trainer:
         self.engine, self.state, self.loader = engine, state, loader
         self.stopping, self.validation = stopping, validation
         self.measuring, self.on_first_step = gradient_norms, on_first_step
-        self.history, self.guard, self.steps = History(), LastGoodWeights(engine.program, state.optimizer), 0
+        self.history, self.guard, self.steps = History(), LastGoodWeights(engine, state.optimizer), 0
 
     def run(self, epochs: int, callbacks: Sequence[Callable[[History], object]], progress: bool, warn: bool) -> History:
         history = self.history

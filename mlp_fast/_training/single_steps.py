@@ -29,8 +29,8 @@ def read_step(
     reader: DatasetReader, x: Any, y: Any, weights: Any, output_gradient: Any
 ) -> tuple[Dataset, Array | Outside | None]:
     if output_gradient is None:
-        targets = np.atleast_1d(y) if np.isscalar(y) else y
-        batch = reader.read(x, targets, np.atleast_1d(weights) if np.isscalar(weights) else weights)
+        y, weights = ([each] if np.isscalar(each) else each for each in (y, weights))  # of a lone row
+        batch = reader.read(x, y, weights)
         return reader.weigh_as_given(batch, None, "sample_weight"), None
     if weights is not None:
         raise ValueError("sample_weight goes with y: multiply output_gradient by it yourself")
@@ -44,6 +44,8 @@ def read_step(
 
 def continues(optimizer: Optimizer, last: Optimizer | None) -> bool:
     """One that is built anew for each step, perhaps at another rate, would otherwise never gather any momentum."""
+    if optimizer is last:
+        return True
     if last is None or type(optimizer) is not type(last) or vars(optimizer).keys() != vars(last).keys():
         return False
     fixed_rates = not (callable(optimizer.learning_rate) or callable(last.learning_rate))

@@ -6,9 +6,9 @@ import numpy as np
 
 from .._data.arrays import Array
 from .._data.dataset import Dataset
+from .._engines.protocol import Engine
+from .._engines.snapshots import Snapshot
 from .._optimizers.base import Optimizer
-from .._optimizers.snapshots import Snapshot
-from .._program.ops import Program
 from .history import History
 
 
@@ -17,14 +17,14 @@ class LastGoodWeights:
 
     good: Snapshot
 
-    def __init__(self, program: Program, optimizer: Optimizer) -> None:
-        self.program, self.optimizer = program, optimizer
+    def __init__(self, engine: Engine, optimizer: Optimizer) -> None:
+        self.engine, self.optimizer = engine, optimizer
         self.candidate: Snapshot | None = None
         self.ceiling: float | None = None
 
     def before_steps(self, dataset: Dataset, opens_epoch: bool) -> None:
         if opens_epoch:
-            self.candidate = Snapshot(self.program, self.optimizer, dataset.x)
+            self.candidate = Snapshot(self.engine, self.optimizer, dataset.x)
         (self.candidate or self.good).keep_rows(dataset)
 
     def hear_first_loss(self, loss: float) -> None:

@@ -1,14 +1,18 @@
-# Whole arrays, value by value: for a lone activation, and for checks.
+# Whole arrays, value by value: for a lone activation, for checks and for copies.
 
 cimport numpy as cnp
 from libc.stdint cimport int64_t
 
 from platform.indexing cimport Index, Span, partition
 from platform.system cimport atomic_add
-from simd.arrays cimport empty_like, real_data
-from simd.vector cimport LANES, LINE, all_finite, load, load_part, offset_or_null, real, store, store_part
+from simd.arrays cimport array_data, empty_like, real_data
+from simd.vector cimport (
+    LANES, LINE, all_finite, copy_values, load, load_part, offset_or_null, prefetch_run, real, store, store_part,
+)
 # from platform/team.pxi use Thread, run_on_values
 # from ops/activation.pxi use ACTIVATION_CODES, ActivationCode, Lines, activate
+# from runtime/tables.pxi use ROWS_AHEAD
+# from bindings/program.pxi use new_matrix
 
 cdef struct FlatActivation:
     ActivationCode code
@@ -64,6 +68,35 @@ def multiply_arrays(int threads, cnp.ndarray left, cnp.ndarray right):
     cdef cnp.ndarray result = empty_like(left)
     cdef Factors job = Factors(real_data(left, size), real_data(right, size), real_data(result, size), size)
     run_on_values(product_worker, &job, 4.0 * size, threads)
+    return result
+
+
+cdef struct Selection:
+    const real* source
+    const int64_t* rows
+    real* target
+    Index count, width
+
+
+cdef void selection_worker(void* pointer, Thread* thread) noexcept nogil:
+    cdef Selection job = (<Selection*>pointer)[0]
+    cdef Span span = partition(job.count, thread.rank, thread.size, 1)
+    cdef Index i
+    for i in range(span.start, span.stop):
+        prefetch_run(job.source + job.rows[min(i + 2 * ROWS_AHEAD, job.count - 1)] * job.width, job.width)
+        copy_values(job.source + job.rows[i] * job.width, job.target + i * job.width, job.width)
+
+
+def take_rows(cnp.ndarray matrix, cnp.ndarray rows, int threads):
+    """matrix[rows]"""
+    if len(rows) and not 0 <= rows.min() <= rows.max() < len(matrix):
+        raise IndexError("the kernels were given a row that does not exist")
+    cdef Index width = cnp.PyArray_SIZE(matrix) // len(matrix)
+    cdef cnp.ndarray result = new_matrix(len(rows), width)
+    cdef Selection job = Selection(
+        real_data(matrix, 0), <const int64_t*>array_data(rows, cnp.NPY_INT64, 0), real_data(result, 0), len(rows), width
+    )
+    run_on_values(selection_worker, &job, 8.0 * job.count * width, threads)
     return result
 
 

@@ -66,27 +66,37 @@ cdef bint holds_ids(const Matrix* matrix, const IdColumn* columns, Index count) 
 
 @cython.final
 cdef class Stepper(TrainingRun):
-    """For one program, loss and state of an optimizer. `count` is as for `Program.train`."""
+    """For one program and loss, and for a TrainingState as long as its optimizer and its moments stay as they are."""
 
-    cdef Program program
+    cdef readonly Program program
     cdef BoundLoss bound_loss
     cdef real low, high  # of the targets
     cdef tuple trainable, moments
+    cdef dict state, settings, settings_then  # the attributes of the state and of its optimizer
+    cdef object optimizer, own_moments
     cdef cnp.ndarray count
     cdef StepShape shape
     cdef bytes learns
     cdef double rate, penalty
 
     def __init__(
-        self, Program program not None, BoundLoss loss, tuple target_range, tuple trainable, dict optimizer,
-        tuple moments, cnp.ndarray count,
+        self, Program program not None, BoundLoss loss, tuple target_range, tuple trainable, state, dict optimizer,
+        tuple moments,
     ):
-        """`trainable` has each op's layer, or None if that has no parameters."""
-        array_data(count, cnp.NPY_INT64, 1)
-        self.program, self.bound_loss, self.trainable, self.moments, self.count = program, loss, trainable, moments, count
+        """`trainable` has each op's layer, or None if that has no parameters. `moments` may be working copies."""
+        self.program, self.bound_loss, self.trainable, self.moments = program, loss, trainable, moments
+        self.state, self.optimizer, self.own_moments, self.count = vars(state), state.optimizer, state.moments, state.count
+        self.settings, self.settings_then = vars(self.optimizer), dict(vars(self.optimizer))
         self.low, self.high = target_range
+        array_data(self.count, cnp.NPY_INT64, 1)
         self.set_optimizer(program, optimizer, moments)
         self.job.rates, self.job.step_penalties = &self.rate, &self.penalty
+
+    cpdef bint is_current(self) except -1:
+        return (
+            self.state["optimizer"] is self.optimizer and self.state["moments"] is self.own_moments
+            and self.settings == self.settings_then
+        )
 
     cdef bint is_plainly_right(self, bint summed):
         cdef const Dataset* data = &self.job.context.data
@@ -110,8 +120,8 @@ cdef class Stepper(TrainingRun):
                 return False
         return True
 
-    def take(self, x, y, weights, bint summed, double rate, int64_t earlier_steps, bint checked):
-        """The loss, 0 if y is `summed` as the gradient at the output, or None for arrays that need Python's checks.
+    def take(self, x, y, weights, bint summed, double rate, bint checked=False):
+        """The loss, 0 if y is `summed` as the gradient at the output, or None for whatever needs Python.
 
         It is infinite if it overflowed and nothing has changed, and NaN if the update overflowed.
         """
@@ -120,6 +130,8 @@ cdef class Stepper(TrainingRun):
         cdef Program program = self.program
         cdef int64_t* counter = <int64_t*>cnp.PyArray_DATA(self.count)
         cdef StepShape shape
+        if not self.is_current() or (self.bound_loss is None and not summed):
+            return None
         if not describe_inputs(x, program.inputs, data) or program.sparse != (data.sparse.starts != NULL):
             return None
         if data.count == 1 and cnp.PyArray_IsAnyScalar(y):
@@ -142,7 +154,8 @@ cdef class Stepper(TrainingRun):
                 job.loss = self.bound_loss.for_targets(program.outputs, data.y.columns)
             self.begin(program, data.count, NO_RESULT if summed else LOSS, self.learns, False, 0)
             self.shape = shape
-        job.first_count, job.first_step, self.rate, self.penalty = counter[0], earlier_steps + counter[0], rate, 0
+        job.first_count, job.first_step = counter[0], <int64_t>self.state["earlier_steps"] + counter[0]
+        self.rate, self.penalty = rate, 0
         job.overflows, job.failed_updates, job.diverged = 0, 0, False
         try:
             self.run(1)

@@ -72,7 +72,8 @@ cdef void measure_and_clip(Training* job, ThreadState* state) noexcept nogil:
 
 
 cdef inline bint works_from_copies(const Training* job, const Thread* thread) noexcept nogil:
-    return job.division.updating and job.division.shards and thread.size > 1
+    cdef const Division* division = &job.division
+    return division.updating and division.shards and thread.size > 1 and job.context.data.count > division.batch
 
 
 cdef inline bint updates_in_one_run(const Training* job, const ThreadState* state) noexcept nogil:
@@ -168,6 +169,7 @@ cdef ThreadState first_state(const Training* job, Thread* thread) noexcept nogil
     state.run = partition(job.division.parameters, thread.rank, thread.size, LINE)
     state.blocks = my_blocks(&job.blocks, state.parameters)
     state.gradient = Gradient(NULL, sums, each * job.gradient_jump, sums, each * job.gradient_jump)
+    state.settings.penalises = False
     state.chunks, state.penalty = <Chunk*>(<real*>job.own.chunks + jump), 0
     if job.passes.table_op != NULL:
         state.row_space, state.entries = job.own.row_space + jump, job.own.entries
@@ -188,7 +190,7 @@ cdef void training_worker(void* pointer, Thread* thread) noexcept nogil:
     cdef MicroBatch* now = &state.now
     cdef Gradient partial_sums = state.gradient
     cdef Index cursor = job.cursor, next_look = cursor + job.slice_rows
-    cdef int64_t deadline = nanoseconds() + 20 * MILLISECOND
+    cdef int64_t deadline = nanoseconds() + 20 * MILLISECOND if job.stop - cursor > job.division.micro_batch else 0
     cdef bint copying = works_from_copies(job, thread), leader = thread.rank == 0, pause = False, closing
     cdef int i
     if copying and not leader:
@@ -216,15 +218,17 @@ cdef void training_worker(void* pointer, Thread* thread) noexcept nogil:
             if now.closes:
                 job.losses[now.step] = collect_loss(job)
                 pause = not math.isfinite(job.losses[now.step])
-            if thread.size > 1 or cursor >= next_look:
+            if cursor < job.stop and (thread.size > 1 or cursor >= next_look):
                 pause, next_look = pause or nanoseconds() > deadline, cursor + job.slice_rows
             if pause or cursor >= job.stop:
                 shared.pause = True
+        if cursor >= job.stop and not (copying or state.settings.penalises):
+            break  # the team meets as it ends
         barrier(thread)
         pause = shared.pause
         if copying and closing:
             collect_updates(job, &state)
-        if leader and closing and job.division.updating and state.settings.penalises:
+        if leader and closing and state.settings.penalises:
             job.step_penalties[now.step] = sum_and_clear(job.penalties, sum_count(job))
     if leader:
         shared.cursor, shared.context.loss_scale, shared.team = cursor, job.context.loss_scale, thread.size

@@ -13,10 +13,10 @@ import numpy as np
 from .._data.arrays import Array, Rows
 from .._data.dataset import Dataset
 from .._layers.embedding import Embedding
+from .._optimizers.base import Optimizer
+from .._optimizers.state import TrainingState
 from .._program.ops import PYTHON, Program
 from .._program.tensors import Parameters, Tensor
-from .base import Optimizer
-from .state import TrainingState
 
 type Update = Callable[[TrainingState, Parameters, float, float], float]
 

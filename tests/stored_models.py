@@ -14,7 +14,7 @@ from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import sparse, stats
 
 import mlp_fast
 from mlp_fast import Dense, search
@@ -97,6 +97,34 @@ def custom():
     return net
 
 
+def blocks():
+    inner = mlp_fast.Residual([mlp_fast.ReLU(), mlp_fast.Dropout(0.1), Dense(7, 7, bias=False)])
+    layers = [
+        mlp_fast.Embedding([3, 5], 2, columns=[0, 4]),
+        mlp_fast.Residual([mlp_fast.BatchNorm(7), inner]),
+        Dense(7, 3),
+    ]
+    net = mlp_fast.Network(layers, "cross_entropy", seed=0)
+    net.fit(inputs_of(net), Y, optimizer=mlp_fast.Adam(0.02), epochs=3)
+    return net
+
+
+def wide():
+    """Its first layer is wide enough to lie input by input."""
+    net = mlp_fast.Network.from_sizes([2100, 2, 3], "tanh", "cross_entropy", seed=0)
+    net.fit(inputs_of(net), Y, optimizer=mlp_fast.Adam(0.02), epochs=3)
+    return net
+
+
+def inputs_of(model):
+    if isinstance(model, TabularClassifier | TabularRegressor):
+        return table()
+    width = model.widths[0] if isinstance(model, mlp_fast.reference.Network) else X.shape[1]
+    if width == 2100:
+        return sparse.csr_array((X.ravel(), (ROWS.repeat(4), np.arange(X.size) * 13 % width)), (len(X), width))
+    return np.column_stack([ROWS % 3, X[:, :3], ROWS % 5]) if width == 5 else X
+
+
 def parts():
     """Stored outside any network."""
     layers = [mlp_fast.PiecewiseLinear([[-1, 0, 1]] * 4), mlp_fast.reference.Dense(8, 3, seed=0), mlp_fast.ELU(0.5)]
@@ -137,6 +165,8 @@ def narrowed(checkpoint=None):
 CHECKPOINTS = {"search": searched, "narrowed": narrowed}
 MODELS = {
     **CHECKPOINTS,
+    "blocks": blocks,
+    "wide": wide,
     "custom": custom,
     "parts": parts,
     "network": partial(network, mlp_fast),
@@ -162,7 +192,7 @@ def answers(model):
         return {"loss": net.fit(X, X[:, :3], optimizer=model[2], epochs=3, warn=False).loss}
     if isinstance(model, search.SearchResult):
         return answers(model.best_network) | {"scores": [trial["score"] for trial in model.trials]}
-    x = table() if isinstance(model, TabularClassifier | TabularRegressor) else X
+    x = inputs_of(model)
     methods = [name for name in ("predict", "predict_proba", "predict_interval") if hasattr(model, name)]
     return {name: getattr(model, name)(x[:SHOWN]).tolist() for name in methods}
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from helpers import LOSSES, OPTIMIZERS, assert_close, targets_for
+from scipy import sparse
 
 import mlp_fast
 from mlp_fast.utils import ACTIVATIONS
@@ -148,3 +149,69 @@ def test_schedules(ours, name, options):
         optimizer.step()
         theirs.step(*[loss] * (name == "ReduceLROnPlateau"))
         ours.observe(loss, memory)
+
+
+class Block(torch.nn.Sequential):
+    def forward(self, x):
+        return x + super().forward(x)
+
+
+def sharing(net, model):
+    torch.nn.utils.vector_to_parameters(torch.from_numpy(net.get_parameters()), model.double().parameters())
+    return model
+
+
+@pytest.mark.parametrize("rows", [20, 150, 700])
+@pytest.mark.parametrize("outside", [False, True])
+def test_steps_of_nested_blocks_with_batch_norm(nn, rng, rows, outside):
+    def layers(dense, norm, relu, block):
+        inner = block([relu(), dense(9, 9)])
+        return [dense(4, 9), relu(), block([dense(9, 9, bias=False), norm(9), inner, relu()]), norm(9), dense(9, 3)]
+
+    net = nn.Network(layers(nn.Dense, nn.BatchNorm, nn.ReLU, nn.Residual), dtype="float64", seed=0)
+    theirs = layers(torch.nn.Linear, torch.nn.BatchNorm1d, torch.nn.ReLU, lambda inner: Block(*inner))
+    model = sharing(net, torch.nn.Sequential(*theirs))
+    optimizer = TORCH_OPTIMIZERS["adam"](model.parameters())
+    for _ in range(4):
+        x, y = (torch.from_numpy(rng.normal(size=(rows, width))) for width in (4, 3))
+        optimizer.zero_grad()
+        ((model(x) * y).sum() if outside else (model(x) - y).square().sum() / (2 * rows)).backward()
+        optimizer.step()
+        net.step(x.numpy(), optimizer=OPTIMIZERS["adam"](), **{"output_gradient" if outside else "y": y.numpy()})
+    assert_close(net.get_parameters(), flat(model.parameters()), "float64", 100)
+    assert_close(net.forward(x), model.eval()(x).detach().numpy(), "float64", 100)
+
+
+@pytest.mark.usefixtures("first_layer")
+@pytest.mark.parametrize("kind", ["ids", "sparse"])
+def test_lazy_updates_are_those_of_sparse_adam(nn, rng, kind):
+    ids, y = rng.integers(40, size=(60, 2)), rng.normal(size=(60, 1))
+    first = nn.Embedding([40, 40], 3) if kind == "ids" else nn.Dense(80, 6, bias=False)
+    net = nn.Network([first, nn.Tanh(), nn.Dense(6, 1)], dtype="float64", seed=0)
+    table = torch.tensor(first.weight if kind == "ids" else first.weight.T, requires_grad=True)
+    weight, bias = (torch.tensor(each, requires_grad=True) for each in net.layers[2].parameters.values())
+    settings = {"lr": 0.05, "eps": 1e-30}  # the two add it in different places
+    optimizers = torch.optim.SparseAdam([table], **settings), torch.optim.Adam([weight, bias], **settings)
+    rows = torch.from_numpy(ids + [0, 40])
+    for some, targets in list(zip(rows.split(10), torch.from_numpy(y).split(10), strict=True)) * 2:
+        vectors = F.embedding(some, table, sparse=True)
+        hidden = vectors.flatten(1) if kind == "ids" else vectors.sum(1)
+        (F.mse_loss(F.linear(hidden.tanh(), weight, bias), targets) / 2).backward()
+        for optimizer in optimizers:
+            optimizer.step()
+            optimizer.zero_grad()
+    x = ids if kind == "ids" else sparse.csr_array(F.one_hot(rows, 80).sum(1).numpy())
+    net.fit(x, y, optimizer=nn.Adam(0.05, epsilon=1e-30, lazy=True), epochs=2, batch_size=10, shuffle=False)
+    assert_close(net.get_parameters(), flat([table if kind == "ids" else table.T, weight, bias]), "float64", 100)
+
+
+def test_weights_for_each_target_give_pos_weight(nn, rng):
+    net = nn.Network.from_sizes([4, 3], loss="binary_cross_entropy", dtype="float64", seed=0)
+    y, pos_weight = rng.integers(2, size=(20, 3)), np.array([1.0, 5, 20])
+    weights = np.where(y, pos_weight, 1)
+
+    def loss(z, y):
+        total = F.binary_cross_entropy_with_logits(z, y, pos_weight=torch.from_numpy(pos_weight), reduction="sum")
+        return total / len(y) / weights.mean()
+
+    check_gradient(net, rng.normal(size=(20, 4)), y, loss, sample_weight=weights)

@@ -96,6 +96,17 @@ def test_the_children_that_a_stored_layer_never_trained_start_with_no_momentum(f
     )
 
 
+@pytest.mark.parametrize("kind", ["pickle", "safetensors"])
+def test_the_moments_of_a_wide_first_layer_stay_with_their_weights(kind):
+    """Format 3 had the weights in C order, in memory too."""
+    net, stored = opened(FOLDERS[2] / f"wide.{kind}"), safetensors.numpy.load_file(FOLDERS[2] / "wide.safetensors")
+    before, x = net.get_parameters(), stored_models.inputs_of(net)
+    mean = 0.9 * stored["optimizer.moments.0"] + 0.1 * net.loss_and_gradient(x, stored_models.Y)[1]
+    net.step(x, stored_models.Y)
+    clear = np.abs(mean) > 1e-6
+    np.testing.assert_array_equal(np.sign(before - net.get_parameters())[clear], np.sign(mean)[clear])
+
+
 def test_text_that_format_1_learned_as_a_gap_stays_one():
     model, table = opened(FOLDERS[0] / "tabular-regressor.pickle"), stored_models.table()[:3]
     np.testing.assert_array_equal(*(model.predict(table.assign(amount=text)) for text in ("1,204.10", "nan")))

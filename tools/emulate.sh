@@ -6,7 +6,7 @@ cd "$(dirname "$0")/.."
 export PATH="$PWD/.venv/bin:$PATH"
 declare -A platform=([aarch64]=linux-aarch64 [x86_64]=linux-64) cpu=([aarch64]=cortex-a72 [x86_64]=Nehalem)
 # `make test` runs the portable kernels under every plan; here it only matters that they need no AVX.
-declare -A tests=([aarch64]=neon [x86_64]="portable and not (shared or switching or blocks or shards or teams)")
+declare -A tests=([aarch64]=neon [x86_64]="portable and not (shared or switching or small-blocks or shards or teams)")
 
 for machine in aarch64 x86_64; do
     folder=$PWD/build/$machine
@@ -28,6 +28,6 @@ for machine in aarch64 x86_64; do
     fi
     export PYTHONPATH=$folder/packages
     "${emulator[@]}" tools/train_once.py
-    "${emulator[@]}" -m pytest -q --timeout 0 tests/test_kernels.py -k "${tests[$machine]}" "$@"
+    "${emulator[@]}" -m pytest -q --timeout 0 tests/test_kernels*.py -k "${tests[$machine]}" "$@"
     unset PYTHONPATH
 done

@@ -16,7 +16,7 @@ from .._data.arrays import Array
 if TYPE_CHECKING:
     from .._program.tensors import Parameters
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 type Stored = tuple[dict[str, Any], dict[str, Array]]  # a description and its tensors
 

@@ -62,7 +62,7 @@ def scheduled_rate(state: TrainingState) -> float:
 
 
 def diverge(loss: float, engine: Engine, state: TrainingState) -> NoReturn:
-    what, kept = "the loss is not finite", "The network has not changed."
+    what, kept = "the loss is not finite", "The weights have not changed."
     if math.isnan(loss):
         state.forget_arrays(engine.program.parameters)
         what, kept = "the update overflowed", "The weights are finite, and the optimizer's moments start again."

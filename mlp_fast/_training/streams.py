@@ -18,10 +18,14 @@ def _axes(x: Any) -> int:
     return len(x.shape) if hasattr(x, "shape") else 1 + _axes(x[0]) if isinstance(x, tuple | list) and x else 0
 
 
+def _is_table(x: Any, inputs: int) -> bool:
+    return _axes(x) == 2 or (inputs == 1 and _axes(x) == 1 and hasattr(x, "shape"))
+
+
 def holds_batches(given: Any, inputs: int) -> bool:
     """Or else it is one batch. Two batches look like (x, y), but the first thing in them is no row."""
     if _looks_like_batch(given):
-        return all(_looks_like_batch(item) and _axes(item[0]) > (inputs > 1) for item in given)
+        return all(_looks_like_batch(item) and _is_table(item[0], inputs) for item in given)
     return callable(given) or (
         isinstance(given, Iterable) and not hasattr(given, "shape") and not isinstance(given, str | dict)
     )

@@ -130,7 +130,7 @@ cdef class Stepper(TrainingRun):
         cdef Program program = self.program
         cdef int64_t* counter = <int64_t*>cnp.PyArray_DATA(self.count)
         cdef StepShape shape
-        if not self.is_current() or (self.bound_loss is None and not summed):
+        if not self.is_current() or (weights is not None if summed else self.bound_loss is None):
             return None
         if not describe_inputs(x, program.inputs, data) or program.sparse != (data.sparse.starts != NULL):
             return None

@@ -127,7 +127,9 @@ cdef class Runner:
 
     cdef ThreadTuner tuner_for(self, bint backward, double work):
         """Amounts of work within a factor of two share one."""
-        return self.tuners[2 * math.ilogb(work) + backward]
+        cdef ThreadTuner tuner = self.tuners[2 * math.ilogb(work) + backward]
+        tuner.unit_work = work
+        return tuner
 
     cdef double forward_work(self, const Dataset* data, Index rows) noexcept:
         """FMAs for one row, in a chunk of `rows`."""

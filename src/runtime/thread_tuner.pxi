@@ -11,6 +11,7 @@ from libc.stdint cimport int64_t
 cdef enum:
     TRIAL_RUNS = 4  # for each of the two sizes; the best counts, since the first warm the caches
     TRIAL_WORK = 500_000  # FMAs that make a run long enough to time
+    LONG_WORK = 2_000_000  # FMAs for each thread, beside which no traffic between them can matter
     PATIENCE = 40  # a trial that loses time puts the next off by so many times as much
 
 
@@ -22,12 +23,16 @@ cdef class ThreadTuner:
     cdef double costs[2]  # nanoseconds for an FMA, for each of the two
     cdef double rival_work
     cdef int64_t next_trial
+    cdef double unit_work  # of one micro-batch or prediction
 
     cpdef int team(self, int most):
         return max(1, most >> (self.rival if self.runs > TRIAL_RUNS else self.halvings))
 
-    cpdef bint wants_short_runs(self):
-        return tuning.adaptive and (self.runs > 0 or self.next_trial == 0)
+    cdef bint makes_trials(self, int most):
+        return tuning.adaptive and self.unit_work < <double>LONG_WORK * most
+
+    cpdef bint wants_short_runs(self, int most):
+        return self.makes_trials(most) and (self.runs > 0 or self.next_trial == 0)
 
     cpdef void record(self, int most, double work, int64_t start, int64_t now):
         """The team has done `work` FMAs."""
@@ -38,7 +43,7 @@ cdef class ThreadTuner:
             self.runs += 1
             if self.runs > 2 * TRIAL_RUNS:
                 self.end_trial(now)
-        elif now >= self.next_trial and tuning.adaptive:
+        elif now >= self.next_trial and self.makes_trials(most):
             self.consider_trial(most, (now - start) / work, now)
 
     cdef void consider_trial(self, int most, double cost, int64_t now):

@@ -113,7 +113,7 @@ cdef class TrainingRun:
             if size != self.planned and job.cursor % job.division.batch == 0 and not job.recorded:
                 self.plan_for_team(size)
             job.pause, job.stop, first = False, rows, job.cursor
-            if widest.threads > 1 and self.tuner.wants_short_runs():
+            if widest.threads > 1 and self.tuner.wants_short_runs(widest.threads):
                 job.stop = min(rows, first + short_run)
             end = run_released(training_worker, job, min(size, job.division.threads), row_work * (rows - first))
             if widest.threads > 1:

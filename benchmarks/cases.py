@@ -151,6 +151,7 @@ LAYER_FEATURES = {
     if op.name not in (*ACTIVATIONS, "dense", "dropout", "add", "embedding")
 }
 NOT_IN_PYTORCH = [feature for feature, name in LAYER_FEATURES.items() if not op_types()[name].pytorch]
+IN_JAX = ("batch norm", "layer norm", "piecewise linear")  # the layers that its contender spells out
 
 FEATURES = [
     "plain",

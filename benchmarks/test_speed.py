@@ -13,6 +13,8 @@ from .cases import (
     FEATURE_CASES,
     HEADLINE,
     ID_CASES,
+    IN_JAX,
+    LAYER_FEATURES,
     NOT_IN_PYTORCH,
     OTHERS,
     RESIDUAL_CASES,
@@ -29,7 +31,8 @@ def turns(cases, peers, rounds, own=("ours",)):
 
     def entrants(case):
         stand_ins = {"pytorch": "numpy"} if case.feature in NOT_IN_PYTORCH else {}
-        names = filter(installed, (stand_ins.get(peer, peer) for peer in peers))
+        stand_ins |= {"jax": "numpy"} if case.feature in LAYER_FEATURES.keys() - IN_JAX else {}
+        names = filter(installed, dict.fromkeys(stand_ins.get(peer, peer) for peer in peers))
         return [*product(own, [len(CORES)]), *product(names, sorted({1, len(CORES)}))]
 
     return pytest.mark.parametrize(

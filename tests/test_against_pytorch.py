@@ -192,7 +192,7 @@ def test_lazy_updates_are_those_of_sparse_adam(nn, rng, kind):
     weight, bias = (torch.tensor(each, requires_grad=True) for each in net.layers[2].parameters.values())
     settings = {"lr": 0.05, "eps": 1e-30}  # the two add it in different places
     optimizers = torch.optim.SparseAdam([table], **settings), torch.optim.Adam([weight, bias], **settings)
-    rows = torch.from_numpy(ids + [0, 40])
+    rows = torch.from_numpy(ids + np.array([0, 40]))
     for some, targets in list(zip(rows.split(10), torch.from_numpy(y).split(10), strict=True)) * 2:
         vectors = F.embedding(some, table, sparse=True)
         hidden = vectors.flatten(1) if kind == "ids" else vectors.sum(1)

@@ -141,7 +141,7 @@ def test_divergence_restores_a_table(nn, first_layer, kind, streamed):
     net, x = (with_ids(nn), X) if kind == "ids" else (nn.Network.from_sizes([300, 5, 1], "tanh", seed=0), BAGS)
     data, kept = ([(x[at : at + 10], Y[at : at + 10]) for at in range(0, 60, 10)],) if streamed else (x, Y), []
     optimizer = nn.SGD(lambda epoch: 0.01 if epoch < 2 else 30, lazy=True)
-    with pytest.raises(nn.DivergenceError, match="epoch [4-9]"):
+    with pytest.raises(nn.DivergenceError, match=r"epoch [4-9]"):
         net.fit(
             *data, optimizer=optimizer, epochs=99, batch_size=10, callbacks=lambda *_: kept.append(net.get_parameters())
         )

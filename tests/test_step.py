@@ -100,7 +100,8 @@ def test_a_change_between_steps_takes_effect(nn):
     first, last = net.layers[0].weight.copy(), net.layers[-1].weight.copy()
     net.layers[0].frozen = True
     net.step(X, Y)
-    assert (net.layers[0].weight == first).all() and (net.layers[-1].weight != last).any()
+    assert (net.layers[0].weight == first).all()
+    assert (net.layers[-1].weight != last).any()
     loss = net.step(X, Y)
     net.optimizer.l2 = 10
     assert net.step(X, Y) > loss + 1

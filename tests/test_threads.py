@@ -199,7 +199,7 @@ def test_changes_of_team_within_a_fit_leave_no_trace(rng, batch):
         def team(self, most):
             return min(most, next(sizes))
 
-        def wants_short_runs(self):
+        def wants_short_runs(self, most):
             return True
 
     x, y = rng.normal(size=(12_000, 60)), rng.normal(size=(12_000, 3))

@@ -219,6 +219,8 @@ class Loss(Versioned):
 
 
 def weighted_mean(targets: Array, weights: Array | None) -> Array:
+    if weights is None:  # a short fit would notice np.average
+        return targets.sum(axis=0, dtype=np.float64) / len(targets)
     return np.average(targets.astype(np.float64), axis=0, weights=weights)
 
 

@@ -22,7 +22,9 @@ def _constant_loss(engine: Engine, dataset: Dataset, rows: int) -> tuple[float, 
     loss, nowhere_zero = engine.program.loss, None if weights is None else weights + 1e-30  # a column may be all masked
     if not telling or (constant := loss.best_constant(y, nowhere_zero, engine.program.widths[-1])) is None:
         return math.nan, sample
-    return float(np.mean(loss._evaluate_weighted(np.tile(constant, (len(y), 1)), y, weights)[0])), sample
+    return float(
+        loss._evaluate_weighted(np.full((len(y), engine.program.widths[-1]), constant), y, weights)[0].sum()
+    ) / len(y), sample
 
 
 def compare_with_constant(engine: Engine, dataset: Dataset, last_loss: float, steps: int, stacklevel: int) -> None:

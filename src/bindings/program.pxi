@@ -105,12 +105,13 @@ cdef class Program(Runner):
         return result
 
     def gradient(
-        self, tuple dataset, BoundLoss loss, bytes learns, cnp.ndarray gradient, cnp.ndarray dx, step, bint repeats=False
+        self, tuple dataset, BoundLoss loss, bytes learns, cnp.ndarray gradient, cnp.ndarray dx, step,
+        bint repeats=False,
     ):
         """The mean loss of one batch. Sets the gradients of the ops that learn, and `dx` unless that is None.
 
         With the loss None, y is the gradient at the output, and rows are summed, not averaged. Of a table's gradient,
-        it sets only the rows that the batch reads.
+        it sets only the rows that the batch reads. A call that `repeats` a forward pass moves no running statistics.
         """
         cdef TrainingRun run = TrainingRun()
         cdef Dataset* data = &run.job.context.data

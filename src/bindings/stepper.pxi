@@ -56,6 +56,10 @@ cdef bint lies_within(const Matrix* matrix, real low, real high) noexcept:
     return not nonzero_lanes(from_bits(outside))
 
 
+cdef inline bint is_finite_matrix(const Matrix* matrix) noexcept:
+    return lies_within(matrix, -math.INFINITY, math.INFINITY)
+
+
 cdef bint holds_ids(const Matrix* matrix, const IdColumn* columns, Index count) noexcept:
     cdef Index row, i, least = 0
     for i in range(count):
@@ -85,7 +89,8 @@ cdef class Stepper(TrainingRun):
     ):
         """`trainable` has each op's layer, or None if that has no parameters. `moments` may be working copies."""
         self.program, self.bound_loss, self.trainable, self.moments = program, loss, trainable, moments
-        self.state, self.optimizer, self.own_moments, self.count = vars(state), state.optimizer, state.moments, state.count
+        self.state, self.count = vars(state), state.count
+        self.optimizer, self.own_moments = state.optimizer, state.moments
         self.settings, self.settings_then = vars(self.optimizer), dict(vars(self.optimizer))
         self.low, self.high = target_range
         array_data(self.count, cnp.NPY_INT64, 1)
@@ -102,10 +107,10 @@ cdef class Stepper(TrainingRun):
         cdef const Dataset* data = &self.job.context.data
         cdef const Table* table = &(<BoundOp>self.program.bound[0]).op.table
         cdef IdColumn classes = IdColumn(0, self.program.outputs, 0)
-        if not (lies_within(&data.x, -math.INFINITY, math.INFINITY) and holds_ids(&data.x, table.columns, table.lookups)):
+        if not (is_finite_matrix(&data.x) and holds_ids(&data.x, table.columns, table.lookups)):
             return False
         if summed:
-            return lies_within(&data.y, -math.INFINITY, math.INFINITY)
+            return is_finite_matrix(&data.y)
         if data.weights.columns and not lies_within(&data.weights, 0, math.INFINITY):
             return False
         if self.bound_loss.loss.code == CROSS_ENTROPY:

@@ -119,9 +119,8 @@ cdef inline Pair mean_and_inverse(const Op* op, const Chunk* chunk, Index unit, 
     cdef vec mean = zero(), squares = zero(), first
     cdef Pair part
     if rows == 0:
-        return Pair(
-            load_up_to(norm.means + unit, count), inverse_deviation(load_up_to(norm.variances + unit, count), norm.epsilon)
-        )
+        mean = load_up_to(norm.means + unit, count)
+        return Pair(mean, inverse_deviation(load_up_to(norm.variances + unit, count), norm.epsilon))
     if chunk.follows:
         return load_pair(op, chunk - 1, BATCH_MEAN, unit)
     first = load(statistic(op, context.chunks, CHUNK_MEAN, unit))
@@ -140,6 +139,7 @@ cdef inline Pair mean_and_inverse(const Op* op, const Chunk* chunk, Index unit, 
 
 cdef inline void normalise(const Call* call, const Chunk* chunk, Span units, Epilogue epilogue) noexcept nogil:
     cdef const BatchNorm* norm = <const BatchNorm*>call.op.arguments
+    cdef const real* weights = values_of(chunk, norm.affine.weight)
     cdef const real* biases = values_of(chunk, norm.affine.bias)
     cdef bint as_rows = call.layout == AS_ROWS
     cdef const real* x = chunk.space + (call.source.rows if as_rows else call.source.panel)
@@ -155,14 +155,15 @@ cdef inline void normalise(const Call* call, const Chunk* chunk, Span units, Epi
         found = mean_and_inverse(call.op, chunk, unit, count)
         if call.op.saved != ABSENT:
             store_pair(call.op, chunk, BATCH_MEAN, unit, found)
-        mean, gain, bias = found.first, load(values_of(chunk, norm.affine.weight) + unit) * found.second, load(biases + unit)
+        mean, gain, bias = found.first, load(weights + unit) * found.second, load(biases + unit)
         store(means, mean)
         store(gains, gain)
         for line in range(rows if as_rows else 0):
             i = line * stride + unit
             store(y + i, after_epilogue(epilogue, fused(load(x + i) - mean, gain, bias), NULL, 0))
         for line in range(0 if as_rows else count):
-            mean, gain, bias, i = splat(means[line]), splat(gains[line]), splat(biases[unit + line]), (unit + line) * stride
+            mean, gain, bias = splat(means[line]), splat(gains[line]), splat(biases[unit + line])
+            i = (unit + line) * stride
             while i < (unit + line) * stride + rows:
                 store(y + i, after_epilogue(epilogue, fused(load(x + i) - mean, gain, bias), NULL, 0))
                 i += LANES
@@ -201,7 +202,8 @@ cdef inline Pair mean_delta_sums(const Op* op, const Chunk* chunk, Index unit) n
     for c in range(chunk.context.batch_chunks):
         part = load_pair(op, &chunk.context.chunks[c], CHUNK_TOTAL, unit)
         total = Pair(total.first + part.first, total.second + part.second)
-    return Pair(total.first / splat(-rows), total.second * load(statistic(op, chunk, BATCH_INVERSE, unit)) / splat(-rows))
+    total.second *= load(statistic(op, chunk, BATCH_INVERSE, unit))
+    return Pair(total.first / splat(-rows), total.second / splat(-rows))
 
 
 cdef inline void normalise_backward(const Call* call, const Chunk* chunk, Span units, bint masked) noexcept nogil:

@@ -84,7 +84,9 @@ cdef void weight_gradient_mirrored(
         rows, column = partition(block.rows, strip_number, strips, LANES), 0
         while column < block.columns:
             p.rows, p.columns = min(block.columns - column, <Index>SKIP_ROWS), rows.stop - rows.start
-            set_factors(&p, chunk, buffer_of_columns(op), block.column + column, buffer_of_rows(op), block.row + rows.start)
+            set_factors(
+                &p, chunk, buffer_of_columns(op), block.column + column, buffer_of_rows(op), block.row + rows.start
+            )
             multiply_skipping(&p, chunk.rows, READY)
             if accumulate:
                 add_transposed(p.c, p.c_row, gradient + rows.start * stride + column, stride, p.rows, p.columns)

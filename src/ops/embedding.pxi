@@ -38,7 +38,8 @@ cdef void look_up(const Call* call, const Chunk* chunk, Span rows) noexcept nogi
         source = source_row(data, chunk.first + row)
         for i in range(call.target.width - looked_up):
             y[row * stride + looked_up + i] = <real>value_at(&data.x, source, others[i])
-    check_finite(chunk, y + rows.start * stride + looked_up, stride, rows.stop - rows.start, call.target.width - looked_up)
+    y += rows.start * stride + looked_up
+    check_finite(chunk, y, stride, rows.stop - rows.start, call.target.width - looked_up)
 
 
 cdef void look_up_backward(const Call* call, const Chunk* chunk, Span rows) noexcept nogil:

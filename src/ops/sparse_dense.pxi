@@ -92,7 +92,8 @@ cdef void sparse_dense_picking(const Call* call, const Chunk* chunk, Span units)
     for position in range(chunk.rows):
         x = nonzeros_at(chunk, position)
         for unit in range(units.start, units.stop):
-            weights, total = values_of(chunk, dense.weight) + unit * dense.weight.columns, 0 if bias == NULL else bias[unit]
+            weights = values_of(chunk, dense.weight) + unit * dense.weight.columns
+            total = 0 if bias == NULL else bias[unit]
             for i in range(x.count):
                 total += x.values[i] * weights[x.columns[i]]
             rows_at(chunk, call.target, unit)[position * call.target.row_stride] = total

@@ -84,7 +84,8 @@ cdef StepSettings settings_at(
 
 cdef inline void shift_state(Optimizer* optimizer, Index offset) noexcept nogil:
     optimizer.parameters += offset
-    optimizer.first, optimizer.second = offset_or_null(optimizer.first, offset), offset_or_null(optimizer.second, offset)
+    optimizer.first = offset_or_null(optimizer.first, offset)
+    optimizer.second = offset_or_null(optimizer.second, offset)
 
 
 cdef Gradient as_two(Gradient gradient, Index count) noexcept nogil:

@@ -89,7 +89,9 @@ cdef class BoundOp(Arena):
         return Tensor(offset - self.window.start, rows, columns, self.next_tensor - 1, tensor.role == "weight")
 
     cdef Tensor optional_bias(self) except *:
-        return self.parameter("bias", 1, self.outputs) if "bias" in self.given.tensors else Tensor(ABSENT, 0, 0, 0, False)
+        if "bias" in self.given.tensors:
+            return self.parameter("bias", 1, self.outputs)
+        return Tensor(ABSENT, 0, 0, 0, False)
 
     cdef int bind_table(self, Index rows, Index width) except -1:
         """Its weight is a table, and so comes first."""

@@ -45,10 +45,11 @@ cdef void run_calls(const Call* first, const ThreadGroup* group) noexcept nogil:
     cdef const Call* stop
     cdef const Call* call
     cdef const Chunk* chunk
+    cdef bint shares_units = group.size > 1, shares_rows = group.size < group.thread.size
     cdef Span part
     cdef Index c
     while first != NULL:
-        if (first.waits == ALL_UNITS and group.size > 1) or (first.waits == ALL_ROWS and group.size < group.thread.size):
+        if (first.waits == ALL_UNITS and shares_units) or (first.waits == ALL_ROWS and shares_rows):
             barrier(group.thread)
         stop = first.next
         while stop != NULL and stop.waits == NOTHING:

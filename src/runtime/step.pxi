@@ -93,7 +93,9 @@ cdef void apply_update(Training* job, ThreadState* state) noexcept nogil:
     gradient.receivers *= works_from_copies(job, state.thread)
     if updates_in_one_run(job, state):
         gradient.values, run = job.gradients + state.run.start, state.run
-        state.penalty += update_parameters(&job.optimizer, &state.settings, run.start, run.stop - run.start, gradient, False)
+        state.penalty += update_parameters(
+            &job.optimizer, &state.settings, run.start, run.stop - run.start, gradient, False
+        )
         return
     for i in range(state.blocks.start, state.blocks.stop):
         block = &job.blocks.blocks[i]

@@ -93,7 +93,7 @@ cdef inline Index rows_at_once(const Table* table, const Entries* found) noexcep
 cdef void update_all_rows(Training* job, ThreadState* state) noexcept nogil:
     cdef const Entries* found = &state.entries
     cdef const Table* table = &job.passes.table_op.table
-    cdef Index width = table.width, length = rows_at_once(table, found), block, start, rows, row
+    cdef Index width = table.width, length = rows_at_once(table, found), block, start, rows, row, place
     cdef double penalties[TABLE_PARTS]
     memset(penalties, 0, sizeof(penalties))
     for block in range(ceil_div(table.rows, length)):
@@ -102,8 +102,9 @@ cdef void update_all_rows(Training* job, ThreadState* state) noexcept nogil:
             rows = min(length, table.rows - start)
             memset(state.row_space, 0, rows * width * sizeof(real))
             for row in range(rows):
-                if found.slots[start + row]:
-                    row_gradient(found, found.used[found.slots[start + row] - 1].last, width, state.row_space + row * width)
-                    store(state.row_space + (row + 1) * width, zero())
+                place = found.slots[start + row]
+                if place:
+                    row_gradient(found, found.used[place - 1].last, width, state.row_space + row * width)
+                    store(state.row_space + (row + 1) * width, zero())  # what that wrote too far
             penalties[part_number(found, start)] += update_from_row_space(job, state, start, rows)
     close_parts(job, state, penalties)

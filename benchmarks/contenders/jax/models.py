@@ -9,7 +9,7 @@ import numpy as np
 
 from mlp_fast.utils import ACTIVATIONS
 
-from ...cases import LAYER_FEATURES, Case
+from ...cases import IN_JAX, Case
 from . import layers
 from .layers import Layer, chain, stateless
 
@@ -17,7 +17,7 @@ from .layers import Layer, chain, stateless
 OWN_ACTIVATIONS = {"gelu": partial(jax.nn.gelu, approximate=False), "sine": jnp.sin}
 AFTER_DENSE = {
     "custom layer": layers.scale,
-    **{feature: getattr(layers, feature.replace(" ", "_")) for feature in LAYER_FEATURES},
+    **{feature: getattr(layers, feature.replace(" ", "_")) for feature in IN_JAX},
 }
 
 

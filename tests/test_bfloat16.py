@@ -26,6 +26,7 @@ def network(sizes, activation="relu", nn=mlp_fast, **options):
 
 @needs_bfloat16
 @pytest.mark.parametrize("plan", PLANS)
+@pytest.mark.usefixtures("first_layer")
 @pytest.mark.parametrize("rows", [32, 49, 64, 128, 191])
 def test_all_three_products_are_those_of_the_rounded_factors(rng, plan, rows):
     for inputs, outputs in rng.choice([16, 17, 31, 48, 49, 65, 80, 97, 255, 257, 600], (6, 2)):

@@ -323,3 +323,15 @@ def test_the_optuna_example_prunes_and_learns():
 def test_discrete_distributions_are_drawn_as_they_are(distribution, kind, values):
     drawn = [trial["weight_decay"] for trial in at_random({"weight_decay": distribution}, epochs=1).trials]
     assert (set(drawn), set(map(type, drawn))) == (values, {kind})
+
+
+def test_a_search_keeps_ids_exact_and_masks_missing_targets():
+    ids, y = 2**24 + np.arange(80)[:, None] % 2, np.arange(80)[:, None] % 2 * np.ones(2)
+    y[::3, 0] = np.nan
+
+    def build(seed):
+        return mlp_fast.Network([mlp_fast.Embedding(2**24 + 2, 1, seed=seed), mlp_fast.Dense(1, 2)], seed=seed)
+
+    options = {"build": build, "sample_weight": ~np.isnan(y), "score": "r2", "epochs": 60, "seed": 0, "n_jobs": 1}
+    best = search.grid_search(ids, y, {"learning_rate": [0.05]}, **options).best_network
+    np.testing.assert_allclose(best.predict(ids[:2]), [[0, 0], [1, 1]], atol=0.15)

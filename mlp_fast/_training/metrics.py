@@ -23,6 +23,8 @@ def accuracy(predicted: Array, y: Array, weights: Array | None) -> float:
 def r2(predicted: Array, y: Array, weights: Array | None) -> float:
     """The share of variance explained, averaged over the targets. A constant target gives 1 if met, else 0."""
     y, predicted = y.astype(np.float64), predicted.reshape(y.shape)
+    if weights is not None:
+        y[weights.reshape(len(y), -1) * np.ones_like(y) == 0] = 0  # they may be missing
     if weights is not None and weights.ndim == 2:
         y, predicted, weights = (each[:, weights.any(axis=0)] for each in (y, predicted, weights))
     error = np.average((predicted - y) ** 2, axis=0, weights=weights)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from .. import Loss, Network
+from ..reference import Embedding
 from ..utils import (
     Array,
     Batch,
@@ -56,7 +57,9 @@ def _part(names: InputNames, prefix: str, x: Any, y: Any, weights: Any = None) -
     rows = as_rows(prefix + "x", x, 1 if x.ndim == 1 else None)[0]
     if is_sparse(rows):
         rows = as_csr(prefix + "x", rows, np.float32 if rows.dtype == np.float32 else np.float64)
-    return Batch(rows, as_numeric(prefix + "y", y), None if weights is None else as_numeric("weights", weights))
+    if weights is not None and (weights := as_numeric("weights", weights)).ndim == 2 and len(weights) == 1:
+        weights = weights.repeat(rows.shape[0], axis=0)  # one for each column of y
+    return Batch(rows, as_numeric(prefix + "y", y), weights)
 
 
 def _cast(part: Batch, dtype: DTypeLike) -> Batch:
@@ -86,7 +89,8 @@ def prepare(x: Any, y: Any, space: Space, options: Options) -> Task:
         network.fit(parts[0].x[:1], parts[0].y[:1], epochs=0, warn=False, **recipe.fit_options(point))
     given = parts[1] if len(parts) > 1 else None
     network.fit(*parts[0][:2], sample_weight=parts[0][2], class_weight=options.class_weight, validation=given, epochs=0)
-    parts = [_cast(part, network.dtype) for part in parts]
+    if not isinstance(network.layers[0], Embedding):  # a cast could change an id
+        parts = [_cast(part, network.dtype) for part in parts]
     if given is None:
         targets = parts[0].y.reshape(len(parts[0].y), -1)
         classes = network.loss.row_classes(targets, network.widths[-1])

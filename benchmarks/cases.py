@@ -210,7 +210,7 @@ def _brief(name: str, sizes: tuple[int, ...], batch: int, dtype: str = "float32"
     return replace(case, steps=max(2, steps, min(8, 256 // batch)))
 
 
-SWEEP_SEED = 2027  # change it after tuning, so that the sweep judges shapes that nobody tuned for
+SWEEP_SEED = 20270108  # change it after tuning, so that the sweep judges shapes that nobody tuned for
 
 
 def _drawn(number: int) -> Case:

@@ -111,7 +111,7 @@ def test_bfloat16(measure, case):
     assert_learned(case, *measure("bfloat16", True))
 
 
-@turns(SWEEP, ["numpy", "pytorch", "jax"], rounds=1)
+@turns(SWEEP, ["numpy", "pytorch", "jax"], rounds=2)
 def test_sweep_of_steps(measure):
     assert math.isfinite(measure("sweep of steps", True)[1])
 

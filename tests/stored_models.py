@@ -110,7 +110,7 @@ def blocks():
 
 
 def wide():
-    """Its first layer is wide enough to lie input by input."""
+    """On sparse rows."""
     net = mlp_fast.Network.from_sizes([2100, 2, 3], "tanh", "cross_entropy", seed=0)
     net.fit(inputs_of(net), Y, optimizer=mlp_fast.Adam(0.02), epochs=3)
     return net

@@ -96,10 +96,11 @@ def test_the_children_that_a_stored_layer_never_trained_start_with_no_momentum(f
     )
 
 
+@pytest.mark.usefixtures("first_layer")
 @pytest.mark.parametrize("kind", ["pickle", "safetensors"])
-def test_the_moments_of_a_wide_first_layer_stay_with_their_weights(kind):
-    """Format 3 had the weights in C order, in memory too."""
-    net, stored = opened(FOLDERS[2] / f"wide.{kind}"), safetensors.numpy.load_file(FOLDERS[2] / "wide.safetensors")
+@pytest.mark.parametrize("folder", FOLDERS[2:], ids=lambda folder: folder.name)
+def test_the_moments_of_a_wide_first_layer_stay_with_their_weights(folder, kind):
+    net, stored = opened(folder / f"wide.{kind}"), safetensors.numpy.load_file(folder / "wide.safetensors")
     before, x = net.get_parameters(), stored_models.inputs_of(net)
     mean = 0.9 * stored["optimizer.moments.0"] + 0.1 * net.loss_and_gradient(x, stored_models.Y)[1]
     net.step(x, stored_models.Y)

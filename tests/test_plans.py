@@ -110,7 +110,7 @@ def test_the_kernel_tests_reach_every_kernel_that_the_planner_can_choose():
     reached |= {*ids._engine.plan(lambda: ids.input_gradient([[1]], 0)).kernels}
     reached |= {*ids._engine.plan(lambda: ids.loss_and_gradient([[1]], [[1, 2, 3]])).kernels}
     reached |= {*wide.plan(sparse.eye_array(1, 900)).kernels}
-    reached |= {*step(nn.Network([nn.Dense(3000, 9)]), 64).kernels}
+    reached |= {*step(nn.Network([nn.Dense(4000, 9)]), 64).kernels}
     source = "".join(path.read_text() for path in (ROOT / "src").rglob("*.pxi"))
     missed = set(re.findall(r'(?:add_\w+|StepCall|plan_\w+)\((?:plan, op, )?\w+, "(\w+)"', source)) - reached
     out_of_reach = set() if nn.info()["bfloat16"] else {"dense_paired", "weight_gradient_paired"}

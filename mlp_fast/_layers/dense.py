@@ -13,14 +13,15 @@ from .._program.tensors import Role
 from .initializers import INITIALIZERS, Initializer
 from .weighted import Weighted
 
-WIDE_INPUTS = 2048  # up to so many, a first layer that meets sparse rows is cheap to transpose
+# Up to so many, inputs are mostly dense, and a first layer that does meet sparse rows is cheap to transpose.
+WIDE_INPUTS = 3072
 
 
 class Dense(Weighted):
     """y = Wx + b, with `weight` of shape (outputs, inputs) and `bias` of shape (outputs,).
 
     A layer whose weights were read or set before it joined a network keeps them, so only its own `seed` fixes
-    those. It takes sparse input too. As a network's first layer with over 2,048 inputs, it keeps `weight` in Fortran
+    those. It takes sparse input too. As a network's first layer with over 3,072 inputs, it keeps `weight` in Fortran
     order, so that each input's weights lie together.
 
     Parameters

@@ -15,16 +15,15 @@ GLANCE_ROWS, SAMPLE_ROWS = 128, 2048
 
 def _constant_loss(engine: Engine, dataset: Dataset, rows: int) -> tuple[float, Dataset]:
     """The loss of the best constant on a sample of the rows, or NaN if it says nothing."""
-    rows = max(16, min(rows, 16 * rows // engine.program.widths[-1]))
-    sample = dataset.part(sample_rows(dataset.size, rows))
+    loss, outputs = engine.program.loss, engine.program.widths[-1]
+    sample = dataset.part(sample_rows(dataset.size, max(16, min(rows, 16 * rows // outputs))))
     y, weights = sample.y[sample.order], None if sample.weights is None else sample.weights[sample.order]
     telling = (y != y[0]).any() and (weights is None or weights.any())
-    loss, nowhere_zero = engine.program.loss, None if weights is None else weights + 1e-30  # a column may be all masked
-    if not telling or (constant := loss.best_constant(y, nowhere_zero, engine.program.widths[-1])) is None:
+    nowhere_zero = None if weights is None else weights + 1e-30  # a column may be all masked
+    if not telling or (constant := loss.best_constant(y, nowhere_zero, outputs)) is None:
         return math.nan, sample
-    return float(
-        loss._evaluate_weighted(np.full((len(y), engine.program.widths[-1]), constant), y, weights)[0].sum()
-    ) / len(y), sample
+    values = loss._evaluate_weighted(np.full((len(y), outputs), constant), y, weights)[0]
+    return float(values.sum()) / len(y), sample
 
 
 def compare_with_constant(engine: Engine, dataset: Dataset, last_loss: float, steps: int, stacklevel: int) -> None:

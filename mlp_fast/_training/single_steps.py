@@ -46,13 +46,15 @@ def continues(optimizer: Optimizer, last: Optimizer | None) -> bool:
     """One that is built anew for each step, perhaps at another rate, would otherwise never gather any momentum."""
     if optimizer is last:
         return True
-    if last is None or type(optimizer) is not type(last) or vars(optimizer).keys() != vars(last).keys():
+    if last is None or type(optimizer) is not type(last):
         return False
-    fixed_rates = not (callable(optimizer.learning_rate) or callable(last.learning_rate))
-    return all(
-        (name == "learning_rate" and fixed_rates) or np.array_equal(value, vars(last)[name])
-        for name, value in vars(optimizer).items()
-    )
+    settings = vars(optimizer)
+    if not (callable(optimizer.learning_rate) or callable(last.learning_rate)):
+        settings = settings | {"learning_rate": last.learning_rate}
+    try:
+        return settings == vars(last)
+    except ValueError:  # the user's own holds other arrays
+        return False
 
 
 def scheduled_rate(state: TrainingState) -> float:

@@ -86,7 +86,7 @@ def prepare(x: Any, y: Any, space: Space, options: Options) -> Task:
         raise TypeError("build takes `outputs`, which follow from the loss: pass loss= to the search as well")
     for point in probes(space):
         network = recipe.network(point)
-        network.fit(parts[0].x[:1], parts[0].y[:1], epochs=0, warn=False, **recipe.fit_options(point))
+        network.fit(parts[0].x[:1], np.nan_to_num(parts[0].y[:1]), epochs=0, warn=False, **recipe.fit_options(point))
     given = parts[1] if len(parts) > 1 else None
     network.fit(*parts[0][:2], sample_weight=parts[0][2], class_weight=options.class_weight, validation=given, epochs=0)
     if not isinstance(network.layers[0], Embedding):  # a cast could change an id

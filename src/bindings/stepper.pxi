@@ -70,14 +70,14 @@ cdef bint holds_ids(const Matrix* matrix, const IdColumn* columns, Index count) 
 
 @cython.final
 cdef class Stepper(TrainingRun):
-    """For one program and loss, and for a TrainingState as long as its optimizer and its moments stay as they are."""
+    """For one program and loss, and for a TrainingState while its moments and all settings but the rate stay."""
 
     cdef readonly Program program
     cdef BoundLoss bound_loss
     cdef real low, high  # of the targets
     cdef tuple trainable, moments
-    cdef dict state, settings, settings_then  # the attributes of the state and of its optimizer
-    cdef object optimizer, own_moments
+    cdef dict state, settings  # the attributes of the state, and those that its optimizer had
+    cdef object kind, own_moments
     cdef cnp.ndarray count
     cdef StepShape shape
     cdef bytes learns
@@ -90,18 +90,19 @@ cdef class Stepper(TrainingRun):
         """`trainable` has each op's layer, or None if that has no parameters. `moments` may be working copies."""
         self.program, self.bound_loss, self.trainable, self.moments = program, loss, trainable, moments
         self.state, self.count = vars(state), state.count
-        self.optimizer, self.own_moments = state.optimizer, state.moments
-        self.settings, self.settings_then = vars(self.optimizer), dict(vars(self.optimizer))
+        self.kind, self.settings, self.own_moments = type(state.optimizer), dict(vars(state.optimizer)), state.moments
         self.low, self.high = target_range
         array_data(self.count, cnp.NPY_INT64, 1)
         self.set_optimizer(program, optimizer, moments)
         self.job.rates, self.job.step_penalties = &self.rate, &self.penalty
 
     cpdef bint is_current(self) except -1:
-        return (
-            self.state["optimizer"] is self.optimizer and self.state["moments"] is self.own_moments
-            and self.settings == self.settings_then
-        )
+        optimizer = self.state["optimizer"]
+        if type(optimizer) is not self.kind or self.state["moments"] is not self.own_moments:
+            return False
+        cdef dict settings = optimizer.__dict__
+        self.settings["learning_rate"] = settings["learning_rate"]
+        return settings == self.settings
 
     cdef bint is_plainly_right(self, bint summed):
         cdef const Dataset* data = &self.job.context.data

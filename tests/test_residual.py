@@ -4,10 +4,12 @@ import copy
 
 import numpy as np
 import pytest
-from helpers import assert_close, blobs, finite_differences
+from helpers import assert_close, blobs, finite_differences, tuned
 from test_gradients import check_network
 from test_kernels import Identity
 from test_storage import COPIES
+
+import mlp_fast
 
 pytestmark = pytest.mark.filterwarnings("ignore::mlp_fast.FitWarning")
 
@@ -121,3 +123,10 @@ def test_a_second_backward_leaves_the_running_statistics_alone(nn):
     before = layer.buffers["running_mean"].copy()
     np.testing.assert_array_equal(layer.backward(dy), dx)
     np.testing.assert_array_equal(layer.buffers["running_mean"], before)
+
+
+def test_the_memory_of_a_large_batch_is_given_back():
+    net = nested(mlp_fast)
+    with tuned(np.float32, kept_bytes=200_000):
+        net.fit(X.repeat(50, axis=0), Y.repeat(50), batch_size=None, epochs=1)
+    assert sum(scratch.block.nbytes for scratch in net._engine.whole.program.spare) <= 200_000

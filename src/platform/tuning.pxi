@@ -31,6 +31,7 @@ cdef struct Tuning:
     Index thread_work  # FMAs between barriers that justify a thread
     Index shared_work  # FMAs that an op must give each thread to pay for a barrier of its own
     Index slice_work  # FMAs that a thread is given between checks for Ctrl-C
+    Index kept_bytes  # of a run's memory, for the next run; a whole batch's activations can take far more
     bint adaptive  # whether to use fewer threads while the cores are busy, or a trial finds that faster
     bint oversubscribe  # whether n_threads may exceed the CPUs, so that large teams can be tried on a small machine
 
@@ -56,6 +57,7 @@ cdef Tuning tuning = Tuning(
     thread_work=12_000,
     shared_work=4_000,
     slice_work=60_000_000,
+    kept_bytes=1 << 28,
     adaptive=True,
     oversubscribe=False,
 )

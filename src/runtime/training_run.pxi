@@ -131,6 +131,7 @@ cdef class TrainingRun:
                 copy_values(
                     self.job.gradients + tensor.offset, self.gradient + tensor.offset, tensor.rows * tensor.columns
                 )
-        self.runner.spare.append(self.scratch)
+        if self.scratch.block.nbytes <= tuning.kept_bytes:
+            self.runner.spare.append(self.scratch)
         self.scratch = None
         return 0

@@ -39,6 +39,11 @@ class Dense(Weighted):
     dtype : {"float32", "float64"}, default "float32"
         For a layer on its own. A network supplies its own.
 
+    Attributes
+    ----------
+    has_bias : bool
+        What `bias` was given as.
+
     Examples
     --------
     >>> import numpy as np, mlp_fast as nn
@@ -55,9 +60,9 @@ class Dense(Weighted):
         pytorch_arguments=(("inputs", "in_features"), ("outputs", "out_features")),
     )
     _tensor_roles: ClassVar[dict[str, Role]] = {"weight": "weight", "bias": "bias"}
-    _fixed = ("inputs", "outputs", "dtype", "init", "seed")
+    _fixed = ("inputs", "outputs", "has_bias", "dtype", "init", "seed")
     _takes_sparse = True
-    _has_bias = True
+    has_bias = True
 
     def __init__(
         self,
@@ -71,7 +76,7 @@ class Dense(Weighted):
     ) -> None:
         self.inputs, self.outputs = check_integer("inputs", inputs), check_integer("outputs", outputs)
         if not check_flag("bias", bias):
-            self._has_bias = False
+            self.has_bias = False
         if init is not None and not callable(init):
             check_choice("init", init, INITIALIZERS)
         self.init = init
@@ -86,7 +91,7 @@ class Dense(Weighted):
         if training:
             self._kept = x
         y = x @ self.weight.T  # (rows, inputs) @ (inputs, outputs)
-        if self._has_bias:
+        if self.has_bias:
             y += self.bias
         return y
 
@@ -100,7 +105,7 @@ class Dense(Weighted):
             np.matmul(dy.T, x, out=self.gradients["weight"])  # (outputs, rows) @ (rows, inputs)
         else:
             self.gradients["weight"] = (x.T @ dy).T
-        if self._has_bias:
+        if self.has_bias:
             dy.sum(axis=0, out=self.gradients["bias"])
 
     def _create(self) -> None:
@@ -112,13 +117,13 @@ class Dense(Weighted):
         weight = as_numeric("init", draw(rng if self.seed is None else np.random.default_rng(self.seed), shape))
         if weight.shape != shape:
             raise ValueError(f"init must return an array of shape {shape}, not {weight.shape}")
-        self._adopt({"weight": weight} | ({"bias": np.zeros(self.outputs)} if self._has_bias else {}))
+        self._adopt({"weight": weight} | ({"bias": np.zeros(self.outputs)} if self.has_bias else {}))
 
     def _shapes(self) -> dict[str, tuple[int, ...]]:
-        return {"weight": (self.outputs, self.inputs)} | ({"bias": (self.outputs,)} if self._has_bias else {})
+        return {"weight": (self.outputs, self.inputs)} | ({"bias": (self.outputs,)} if self.has_bias else {})
 
     def settings(self) -> dict[str, Any]:
         passed_on = {"inputs": self.inputs, "outputs": self.outputs} if getfullargspec(type(self)).varkw else {}
         named = {name: value for name, value in super().settings().items() if name not in ("bias", "init", "seed")}
         takes_bias = passed_on or "bias" in signature(type(self)).parameters
-        return passed_on | named | ({"bias": False} if takes_bias and not self._has_bias else {})
+        return passed_on | named | ({"bias": False} if takes_bias and not self.has_bias else {})

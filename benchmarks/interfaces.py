@@ -45,7 +45,8 @@ def both_ways(layer: Any, x: Any) -> None:
 def lone_layer(name: str, rows: int, width: int) -> str:
     layers = [getattr(nn, name)._example(width) for nn in (mlp_fast, reference)]
     # OpenBLAS's threads spin for a while after their work.
-    ours, plain = microseconds(*(partial(both_ways, layer, noise(rows, width)) for layer in layers), pause=0.1)
+    x = noise(rows, width) > 0 if name == "Embedding" else noise(rows, width)  # ids of 0 and 1
+    ours, plain = microseconds(*(partial(both_ways, layer, x) for layer in layers), pause=0.1)
     return f"{figure(ours)} ({plain / ours:.1f}x)"
 
 

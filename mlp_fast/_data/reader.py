@@ -94,7 +94,7 @@ class DatasetReader(NamedTuple):
                     f"column {column} of x varies by {spread[column]:.3g} around {size[column]:.3g}, which float32 "
                     "blurs and a network cannot learn from: centre and scale it first",
                     FitWarning,
-                    stacklevel=3,
+                    stacklevel=4,
                 )
 
     def classes(self, dataset: Dataset) -> Array | None:

@@ -7,7 +7,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from typing import Any, ClassVar, Literal, Self, cast
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -18,8 +18,6 @@ from .._data.arrays import (
     as_finite,
     as_numeric,
     as_rows,
-    check_same_order,
-    is_sparse,
     require,
     row_blocks,
 )
@@ -28,15 +26,13 @@ from .._data.frames import InputNames, Name, column_names, plain_names
 from .._data.reader import DatasetReader
 from .._data.settings import (
     Precision,
-    check_choice,
     check_dtype,
     check_integer,
-    check_number,
     check_precision,
     check_seed,
 )
 from .._engines.eager import EagerEngine
-from .._engines.protocol import Engine, Method
+from .._engines.protocol import NO_STEP, Engine, Method
 from .._layers.base import Layer
 from .._layers.built_in import LAYERS, BuiltIn
 from .._layers.dense import Dense
@@ -44,23 +40,15 @@ from .._layers.embedding import Embedding
 from .._layers.initializers import Initializer
 from .._losses import as_loss
 from .._losses.base import Loss
-from .._optimizers import OPTIMIZERS
-from .._optimizers.adaptive import Adam
 from .._optimizers.base import Optimizer
-from .._optimizers.schedules import Schedule
 from .._optimizers.state import TrainingState
 from .._program.ops import Program
 from .._program.plans import Plan
 from .._storage import networks
-from .._storage.migrations import upgrade_optimizer_state
 from .._storage.pickles import pickle_state, unpickle_state
 from .._training import single_steps
 from .._training.history import History
-from .._training.loaders import ArrayLoader, Loader, Shuffler, StreamLoader
-from .._training.loop import Trainer
-from .._training.stopping import EarlyStopping
-from .._training.validation import Validation
-from . import assembly
+from . import assembly, fitting
 from .faithfulness import require_same_scores
 from .inference import activations, infer
 from .objective import Objective
@@ -415,43 +403,26 @@ class Network:
         if not self._fitting.acquire(blocking=False):
             raise RuntimeError("this network is already being fitted")
         try:
-            engine, state, epochs = self._engine, self._state, check_integer("epochs", epochs, 0)
-            optimizer = self._optimizer_for_fit(optimizer)
-            order = Shuffler(shuffle, partial(engine.permutation, state.rng))
-            names = InputNames(self._names.names)  # kept only if the input proves good
-            reader = self._reader._replace(arrange=names.learn)
-            loader: Loader
-            if y is not None:
-                if not isinstance(x, np.ndarray) and not is_sparse(x):
-                    check_same_order({"x": x, "y": y, "sample_weight": sample_weight})
-                    x = as_numeric("x", names.learn("x", cast(Inputs, x)))
-                loader = ArrayLoader(
-                    reader, (x, y, sample_weight), validation, class_weight, batch_size, order, self._seed, epochs
-                )
-                if warn:
-                    reader.warn_of_offsets(x)
-            elif sample_weight is None:
-                loader = StreamLoader(reader, x, validation, class_weight, batch_size, order, epochs)
-            else:
-                raise ValueError("batches carry their own weights: yield (x, y, sample_weight)")
-            min_delta, stopping = check_number("min_delta", min_delta), None
-            if patience is not None:
-                stopping = EarlyStopping(engine.program.memory, check_integer("patience", patience), min_delta)
-            held_out = None
-            if loader.validation is not None:
-                scorer = partial(metric, self) if callable(metric) else metric
-                held_out = Validation(loader.validation, scorer, self.loss, self.predict)
-            elif metric is not None:
-                raise ValueError("a metric needs validation rows")
-            bound = [partial(callback, self) for callback in ([callbacks] if callable(callbacks) else callbacks)]
-            assembly.refuse_to_train(engine.program)
-            if optimizer is not state.optimizer:
-                state.start(optimizer, engine.program.parameters)
-            if epochs == 0:
-                return History()
-            accept = None if names.names == self._names.names and y is not None else partial(self._name_inputs, names)
-            trainer = Trainer(engine, state, loader, stopping, held_out, gradient_norms, accept)
-            return trainer.run(epochs, bound, progress, warn)
+            train = fitting.prepare(
+                self,
+                x,
+                y,
+                optimizer=optimizer,
+                epochs=epochs,
+                batch_size=batch_size,
+                shuffle=shuffle,
+                sample_weight=sample_weight,
+                class_weight=class_weight,
+                validation=validation,
+                metric=metric,
+                patience=patience,
+                min_delta=min_delta,
+                callbacks=callbacks,
+                gradient_norms=gradient_norms,
+                progress=progress,
+                warn=warn,
+            )
+            return train()
         finally:
             self._fitting.release()
 
@@ -505,54 +476,33 @@ class Network:
         if not self._fitting.acquire(False):
             raise RuntimeError("this network is already being fitted")
         try:
-            state, loss = self._state, None
+            engine, state, loss = self._engine, self._state, None
+            shortcut: Callable[..., float | None] = engine.step
             # At a fixed rate, on arrays that are plainly right, one native call is all that it takes.
             if (
                 (last := state.optimizer) is not None
                 and (optimizer is None or optimizer is last)
                 and type(last.learning_rate) is float
             ):
-                loss = self._engine.step(x, output_gradient if summed else y, sample_weight, summed, last.learning_rate)
+                loss = shortcut(x, output_gradient if summed else y, sample_weight, summed, last.learning_rate)
+                shortcut = NO_STEP
             if loss is None:
-                loss = self._checked_step(x, y, output_gradient, sample_weight, optimizer)
+                data, optimizer = (x, y, sample_weight, output_gradient), fitting.choose_optimizer(optimizer, state)
+                loss = single_steps.checked_step(engine, state, optimizer, data, shortcut, self._read_step)
             if not math.isfinite(loss):
-                single_steps.diverge(loss, self._engine, state)
+                single_steps.diverge(loss, engine, state)
             state.epoch += 1
             return None if summed else loss
         finally:
             self._fitting.release()
 
-    def _checked_step(
-        self, x: Inputs, y: Any, output_gradient: Any, weights: Any, given: Optimizer | str | None
-    ) -> float:
-        engine, state, optimizer, loss = self._engine, self._state, self._optimizer_for_fit(given), None
-        if single_steps.continues(optimizer, state.optimizer):
-            state.optimizer, summed = optimizer, y is None
-            loss = engine.step(x, output_gradient if summed else y, weights, summed, single_steps.scheduled_rate(state))
-        if loss is None:
-            names = InputNames(self._names.names)
-            batch, outside = single_steps.read_step(
-                self._reader._replace(arrange=names.learn), x, y, weights, output_gradient
-            )
-            assembly.refuse_to_train(self.program)
-            if optimizer is not state.optimizer:
-                state.start(optimizer, self.program.parameters)
-            if names.names != self._names.names:
-                self._name_inputs(names)
-            loss = engine.checked_step(batch, outside, single_steps.scheduled_rate(state), state)
-        if isinstance(optimizer.learning_rate, Schedule) and y is not None and math.isfinite(loss):
-            optimizer.learning_rate.observe(loss, state.schedule_memory)
-        return loss
-
-    def _optimizer_for_fit(self, optimizer: Optimizer | str | None) -> Optimizer:
-        if optimizer is None and self._state.missing:
-            raise ValueError(
-                f"the saved fit used {self._state.missing}, which a file cannot hold: pass optimizer=, "
-                "or name it in load(..., custom=)"
-            )
-        if optimizer is None:
-            return self._state.optimizer or Adam()
-        return optimizer if isinstance(optimizer, Optimizer) else check_choice("optimizer", optimizer, OPTIMIZERS)()
+    def _read_step(self, data: single_steps.StepData) -> single_steps.CheckedData:
+        names = InputNames(self._names.names)
+        checked = single_steps.read_step(self._reader._replace(arrange=names.learn), *data)
+        assembly.refuse_to_train(self.program)
+        if names.names != self._names.names:
+            self._name_inputs(names)
+        return checked
 
     def _dataset(
         self, x: Inputs, y: ArrayLike, sample_weight: ArrayLike | None, class_weight: ClassWeight | None
@@ -751,7 +701,7 @@ class Network:
         if y is None:
             return twin._engine.plan(partial(twin.predict, x))
         dataset, state = twin._dataset(x, y, None, None), twin._state
-        state.start(twin._optimizer_for_fit(optimizer), twin.program.parameters)
+        state.start(fitting.choose_optimizer(optimizer, state), twin.program.parameters)
         return twin._engine.plan(partial(twin._engine.train, dataset, dataset.size, np.zeros(1), state, None))
 
     def get_parameters(self) -> Array:
@@ -868,7 +818,7 @@ class Network:
             precision=self._precision,
             input_names=self._names.names,
             optimizer=state.optimizer,
-            optimizer_state=self._with_flat_vectors(self.program.parameters._row_major, state.arrays),
+            optimizer_state=networks.stored_optimizer_state(state.arrays, self.program.parameters),
             training=state.record(),
         )
 
@@ -877,17 +827,7 @@ class Network:
             assembly.own(contents.layers), contents.loss, contents.dtype, contents.seed, None, contents.precision
         )
         self.input_names = contents.input_names
-        parameters, arrays = self.program.parameters, {}
-        if contents.optimizer is not None:
-            self._state.start(contents.optimizer, parameters)
-            arrays = upgrade_optimizer_state(contents.training, contents.optimizer_state, parameters, self.layers)
-        self._state.resume(contents.training, self._with_flat_vectors(parameters._as_laid_out, arrays))
-
-    def _with_flat_vectors(self, convert: Callable[[Array], Array], arrays: dict[str, Array]) -> dict[str, Array]:
-        """What is stored does not depend on the order in which a tensor lies in memory."""
-        return {
-            name: convert(each) if np.shape(each) == (self.n_parameters,) else each for name, each in arrays.items()
-        }
+        networks.resume_training(contents, self._state, self.program.parameters, self.layers)
 
     def __getstate__(self) -> dict[str, Any]:
         ours = ("_seed", "_n_threads", "_precision", "_state", "_engine", "_names", "_reader", "_fitting")

@@ -3,7 +3,7 @@
 import json
 import os
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -23,6 +23,8 @@ from .._losses.base import Loss
 from .._optimizers import OPTIMIZERS
 from .._optimizers.base import SETTINGS, Optimizer
 from .._optimizers.schedules import SCHEDULES, Schedule
+from .._optimizers.state import TrainingState
+from .._program.tensors import Parameters
 from . import migrations
 
 CHILD = "mlp_fast child"  # marks a layer among the arguments of its holder
@@ -40,6 +42,23 @@ class Contents(NamedTuple):
     optimizer: Optimizer | None
     optimizer_state: dict[str, Array]
     training: dict[str, Any]
+
+
+def _with_flat_vectors(convert: Callable[[Array], Array], arrays: dict[str, Array], size: int) -> dict[str, Array]:
+    return {name: convert(each) if np.shape(each) == (size,) else each for name, each in arrays.items()}
+
+
+def stored_optimizer_state(arrays: dict[str, Array], parameters: Parameters) -> dict[str, Array]:
+    """What is stored does not depend on the order in which a tensor lies in memory."""
+    return _with_flat_vectors(parameters._row_major, arrays, parameters.values.size)
+
+
+def resume_training(contents: Contents, state: TrainingState, parameters: Parameters, layers: Sequence[Layer]) -> None:
+    arrays = {}
+    if contents.optimizer is not None:
+        state.start(contents.optimizer, parameters)
+        arrays = migrations.upgrade_optimizer_state(contents.training, contents.optimizer_state, parameters, layers)
+    state.resume(contents.training, _with_flat_vectors(parameters._as_laid_out, arrays, parameters.values.size))
 
 
 class UnknownNameError(ValueError):

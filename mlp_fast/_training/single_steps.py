@@ -1,6 +1,8 @@
 """What `Network.step` does around an engine's step."""
 
 import math
+import sys
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NoReturn
 
@@ -12,9 +14,11 @@ from .._data.reader import DatasetReader
 from .._engines.protocol import Engine, Outside
 from .._errors import DivergenceError
 from .._optimizers.base import Optimizer
+from .._optimizers.schedules import Schedule
 from .._optimizers.state import TrainingState
 
-LOOKAHEAD = 10_000  # steps for which a rate must stay at 0 to count as spent
+type StepData = tuple[Any, Any, Any, Any]  # x, y, the weights and the outside gradient, as the user gave them
+type CheckedData = tuple[Dataset, Array | Outside | None]
 
 
 def _as_gradient(reader: DatasetReader, rows: int, given: Any) -> Array:
@@ -25,9 +29,7 @@ def _as_gradient(reader: DatasetReader, rows: int, given: Any) -> Array:
     return as_finite("output_gradient", dy, reader.dtype)
 
 
-def read_step(
-    reader: DatasetReader, x: Any, y: Any, weights: Any, output_gradient: Any
-) -> tuple[Dataset, Array | Outside | None]:
+def read_step(reader: DatasetReader, x: Any, y: Any, weights: Any, output_gradient: Any) -> CheckedData:
     if output_gradient is None:
         y, weights = ([each] if np.isscalar(each) else each for each in (y, weights))  # of a lone row
         batch = reader.read(x, y, weights)
@@ -42,7 +44,7 @@ def read_step(
     )
 
 
-def continues(optimizer: Optimizer, last: Optimizer | None) -> bool:
+def _continues(optimizer: Optimizer, last: Optimizer | None) -> bool:
     """One that is built anew for each step, perhaps at another rate, would otherwise never gather any momentum."""
     if optimizer is last:
         return True
@@ -57,10 +59,35 @@ def continues(optimizer: Optimizer, last: Optimizer | None) -> bool:
         return False
 
 
-def scheduled_rate(state: TrainingState) -> float:
+def _scheduled_rate(state: TrainingState) -> float:
     rate = float(state.rates(1)[0])
-    state.refuse_spent_rate(rate, LOOKAHEAD)
+    state.refuse_spent_rate(rate, sys.maxsize)  # nobody has said how many steps will follow
     return rate
+
+
+def checked_step(
+    engine: Engine,
+    state: TrainingState,
+    optimizer: Optimizer,
+    data: StepData,
+    shortcut: Callable[..., float | None],
+    read: Callable[[StepData], CheckedData],
+) -> float:
+    """A step with a schedule or another optimizer, or on data that the `shortcut` leaves to `read`."""
+    (x, y, weights, output_gradient), loss, rate = data, None, None
+    if _continues(optimizer, state.optimizer):
+        state.optimizer = optimizer
+        rate = _scheduled_rate(state)
+        loss = shortcut(x, output_gradient if y is None else y, weights, y is None, rate)
+    if loss is None:
+        batch, outside = read(data)
+        if rate is None:
+            state.start(optimizer, engine.program.parameters)
+            rate = _scheduled_rate(state)
+        loss = engine.checked_step(batch, outside, rate, state)
+    if isinstance(optimizer.learning_rate, Schedule) and y is not None and math.isfinite(loss):
+        optimizer.learning_rate.observe(loss, state.schedule_memory)
+    return loss
 
 
 def diverge(loss: float, engine: Engine, state: TrainingState) -> NoReturn:

@@ -1,0 +1,95 @@
+"""From the arguments of `Network.fit` to a run of the trainer."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._data.arrays import as_numeric, check_same_order, is_sparse
+from .._data.dataset import ClassWeight
+from .._data.frames import InputNames
+from .._data.settings import check_choice, check_integer, check_number
+from .._optimizers import OPTIMIZERS
+from .._optimizers.adaptive import Adam
+from .._optimizers.base import Optimizer
+from .._optimizers.state import TrainingState
+from .._training.history import History
+from .._training.loaders import ArrayLoader, Loader, Shuffler, StreamLoader
+from .._training.loop import Trainer
+from .._training.stopping import EarlyStopping
+from .._training.validation import Validation
+from . import assembly
+
+if TYPE_CHECKING:
+    from .base import Callback, Metric, Network
+
+
+def choose_optimizer(given: Optimizer | str | None, state: TrainingState) -> Optimizer:
+    if given is None and state.missing:
+        raise ValueError(
+            f"the saved fit used {state.missing}, which a file cannot hold: pass optimizer=, "
+            "or name it in load(..., custom=)"
+        )
+    if given is None:
+        return state.optimizer or Adam()
+    return given if isinstance(given, Optimizer) else check_choice("optimizer", given, OPTIMIZERS)()
+
+
+def prepare(
+    network: Network,
+    x: Any,
+    y: Any,
+    *,
+    optimizer: Optimizer | str | None,
+    epochs: int,
+    batch_size: int | str | None,
+    shuffle: object,
+    sample_weight: Any,
+    class_weight: ClassWeight | None,
+    validation: Any,
+    metric: Metric | None,
+    patience: int | None,
+    min_delta: float,
+    callbacks: Callback | Sequence[Callback],
+    gradient_norms: bool,
+    progress: bool,
+    warn: bool,
+) -> Callable[[], History]:
+    """Check everything, and return the function that trains."""
+    engine, state, epochs = network._engine, network._state, check_integer("epochs", epochs, 0)
+    optimizer = choose_optimizer(optimizer, state)
+    order = Shuffler(shuffle, partial(engine.permutation, state.rng))
+    names = InputNames(network._names.names)  # kept only if the input proves good
+    reader = network._reader._replace(arrange=names.learn)
+    loader: Loader
+    if y is not None:
+        if not isinstance(x, np.ndarray) and not is_sparse(x):
+            check_same_order({"x": x, "y": y, "sample_weight": sample_weight})
+            x = as_numeric("x", names.learn("x", x))
+        data = x, y, sample_weight
+        loader = ArrayLoader(reader, data, validation, class_weight, batch_size, order, network._seed, epochs)
+        if warn:
+            reader.warn_of_offsets(x)
+    elif sample_weight is None:
+        loader = StreamLoader(reader, x, validation, class_weight, batch_size, order, epochs)
+    else:
+        raise ValueError("batches carry their own weights: yield (x, y, sample_weight)")
+    min_delta, stopping = check_number("min_delta", min_delta), None
+    if patience is not None:
+        stopping = EarlyStopping(engine.program.memory, check_integer("patience", patience), min_delta)
+    held_out = None
+    if loader.validation is not None:
+        scorer = partial(metric, network) if callable(metric) else metric
+        held_out = Validation(loader.validation, scorer, network.loss, network.predict)
+    elif metric is not None:
+        raise ValueError("a metric needs validation rows")
+    bound = [partial(callback, network) for callback in ([callbacks] if callable(callbacks) else callbacks)]
+    assembly.refuse_to_train(engine.program)
+    if optimizer is not state.optimizer:
+        state.start(optimizer, engine.program.parameters)
+    if epochs == 0:
+        return History
+    accept = None if names.names == network._names.names and y is not None else partial(network._name_inputs, names)
+    trainer = Trainer(engine, state, loader, stopping, held_out, gradient_norms, accept)
+    return partial(trainer.run, epochs, bound, progress, warn)

@@ -17,12 +17,9 @@ from .._data.arrays import (
     Inputs,
     as_finite,
     as_numeric,
-    as_rows,
-    require,
-    row_blocks,
 )
 from .._data.dataset import Batches, BatchLike, ClassWeight, Dataset
-from .._data.frames import InputNames, Name, column_names, plain_names
+from .._data.frames import InputNames, Name, plain_names
 from .._data.reader import DatasetReader
 from .._data.settings import (
     Precision,
@@ -48,7 +45,7 @@ from .._storage import networks
 from .._storage.pickles import pickle_state, unpickle_state
 from .._training import single_steps
 from .._training.history import History
-from . import assembly, fitting
+from . import assembly, derivatives, fitting
 from .faithfulness import require_same_scores
 from .inference import activations, infer
 from .objective import Objective
@@ -632,23 +629,28 @@ class Network:
         >>> nn.Network.from_sizes([2, 8, 3]).input_gradient(np.ones((5, 2)), output=0).shape
         (5, 2)
         """
-        engine, inputs, outputs = self._engine, self._reader.inputs, self._reader.outputs
-        rows, lone = as_rows("x", as_numeric("x", self._names.arrange("x", x)), inputs)
-        if output is None and outputs > 1:
-            raise ValueError(f"say which of the {outputs} outputs to differentiate: pass output=")
-        index = as_numeric("output", 0 if output is None else output)
-        if index.shape not in ((), (len(rows),)) or index.dtype.kind not in "iu":
-            raise ValueError(f"output must be an integer, or one for each of the {len(rows)} rows")
-        index = index + np.zeros(len(rows), index.dtype)
-        require("output", index, (index >= 0) & (index < outputs), "is not an output's index")
-        gradient = np.empty(rows.shape, self.dtype)
-        for start, stop in row_blocks(len(rows), max(self.program.widths)):
-            dy = (index[start:stop, None] == np.arange(outputs)).astype(self.dtype)
-            gradient[start:stop] = engine.input_gradient(self._reader.block("x", rows[start:stop], start), dy)
-        if (places := self._names.places("x", x)) is not None:  # laid out as the frame is
-            gradient, arranged = np.zeros((len(rows), len(column_names(x) or ())), self.dtype), gradient
-            gradient[:, places] = arranged
-        return gradient[0] if lone else gradient
+        return derivatives.input_gradient(self._engine, self._reader, self._names, x, output)
+
+    def jacobian(self, x: Inputs) -> Array:
+        """Differentiate every score of each row with respect to that row.
+
+        Parameters
+        ----------
+        x : array-like or frame of shape (rows, inputs)
+            As for `forward`, but not sparse.
+
+        Returns
+        -------
+        ndarray of shape (rows, outputs, inputs)
+            The derivatives of `forward`. For a frame, the last axis follows its columns. A column of ids gets 0.
+
+        Examples
+        --------
+        >>> import numpy as np, mlp_fast as nn
+        >>> nn.Network.from_sizes([2, 8, 3]).jacobian(np.ones((5, 2))).shape
+        (5, 3, 2)
+        """
+        return derivatives.jacobian(self._engine, self._reader, self._names, x)
 
     def activations(self, x: Inputs) -> list[Array]:
         """Compute each layer's output, as in a prediction.

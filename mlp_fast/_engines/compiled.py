@@ -6,9 +6,10 @@ A layer of the user's own splits the program into compiled segments, which an ea
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import groupby
-from typing import TYPE_CHECKING, final
+from typing import TYPE_CHECKING, Any, final
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from .._data.arrays import Array, Rows
 from .._data.dataset import Dataset
@@ -164,6 +165,9 @@ class CompiledEngine:
         if not matrix.flags.c_contiguous:
             return self.eager.take_rows(matrix, rows)
         return self.kernels.take_rows(matrix, np.asarray(rows, np.int64), self._threads[0])
+
+    def column_map(self, terms: Array, dtype: DTypeLike) -> Callable[[Any], Array | None]:
+        return native.kernels(dtype).ColumnMap(terms, self._threads).apply
 
     def route(self, op: Op) -> str:
         return "Python" if op.type is PYTHON else "compiled, fused"

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any, final
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from .._data.arrays import Array, Rows, as_contiguous, row_blocks
 from .._data.dataset import Dataset
@@ -214,6 +215,10 @@ class EagerEngine:
 
     def take_rows(self, matrix: Array, rows: Array) -> Array:
         return matrix[rows]
+
+    def column_map(self, terms: Array, dtype: DTypeLike) -> Callable[[Any], Array | None]:
+        before, factors, after = terms
+        return np.errstate(over="ignore")(lambda x: as_contiguous((x - before) * factors + after, dtype))
 
     def configure(self, threads: int, bfloat16: bool) -> None:
         """NumPy has no bfloat16, and its threads are threadpoolctl's to set."""

@@ -66,10 +66,15 @@ class Stepper:
         self, x: object, y: object, weights: object, summed: bool, rate: float, checked: bool = ...
     ) -> float | None: ...
 
+class ColumnMap:
+    def __init__(self, terms: Array, threads: list[int]) -> None: ...
+    def apply(self, x: object) -> Array | None: ...
+
 class Kernels:
     Head: type[IntEnum]
     Program: type[NativeProgram]
     BoundLoss: type[BoundLoss]
+    ColumnMap: type[ColumnMap]
     SparseRows: type[SparseRows]
     Stepper: type[Stepper]
     def record_forward(

@@ -1,9 +1,10 @@
 """What a network asks of an engine."""
 
 from collections.abc import Callable
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from .._data.arrays import Array, Rows
 from .._data.dataset import Dataset
@@ -67,6 +68,12 @@ class Engine(Protocol):
 
     def take_rows(self, matrix: Array, rows: Array) -> Array:
         """``matrix[rows]``, for one of the network's dtype."""
+
+    def column_map(self, terms: Array, dtype: DTypeLike) -> Callable[[Any], Array | None]:
+        """x -> (x - terms[0]) * terms[1] + terms[2], computed in float64, and then given `dtype` and C order.
+
+        It takes any float64 rows of that width. Where there are shortcuts it takes anything, and may return None.
+        """
 
     def route(self, op: Op) -> str:
         """How it runs, in a few words."""

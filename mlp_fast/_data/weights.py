@@ -71,9 +71,10 @@ def without_masked(y: Any, weights: Array) -> Any:
         given = np.ma.filled(y.astype(float), np.nan) if isinstance(y, np.ma.MaskedArray) else np.asarray(y)
     except ValueError:  # ragged, as the loss will say
         return y
-    if given.size != weights.size or given.dtype.kind not in "ifO":
+    of_rows = given.ndim == 2 and weights.shape == given.shape[:1]  # each with several targets
+    if not (of_rows or given.size == weights.size) or given.dtype.kind not in "ifO":
         return y
-    masked = weights.reshape(given.shape) == 0
+    masked = (weights[..., None] if of_rows else weights.reshape(given.shape)) == 0
     if weights.ndim == 1 and given.dtype.kind != "O":
-        masked &= ~np.isfinite(given)  # the others still have a class
+        masked = masked & ~np.isfinite(given)  # the others still have a class
     return np.where(masked, 0, given)

@@ -116,10 +116,19 @@ def wide():
     return net
 
 
+def standardized():
+    """Its x has an offset that float32 cannot hold."""
+    net = mlp_fast.Network.from_sizes([3, 5, 4], "tanh", "gaussian", seed=0, standardize=True)
+    net.fit(inputs_of(net), X[:, 2:] * [1000, 0.1] + [-5000, 2], optimizer=mlp_fast.Adam(0.02), epochs=3)
+    return net
+
+
 def inputs_of(model):
     if isinstance(model, TabularClassifier | TabularRegressor):
         return table()
     width = model.widths[0] if isinstance(model, mlp_fast.reference.Network) else X.shape[1]
+    if width == 3:
+        return X[:, :3] * [10, 0.001, 1] + [1.7e9, 0, -4]
     if width == 2100:
         return sparse.csr_array((X.ravel(), (ROWS.repeat(4), np.arange(X.size) * 13 % width)), (len(X), width))
     return np.column_stack([ROWS % 3, X[:, :3], ROWS % 5]) if width == 5 else X
@@ -167,6 +176,7 @@ MODELS = {
     **CHECKPOINTS,
     "blocks": blocks,
     "wide": wide,
+    "standardized": standardized,
     "custom": custom,
     "parts": parts,
     "network": partial(network, mlp_fast),
@@ -194,6 +204,8 @@ def answers(model):
         return answers(model.best_network) | {"scores": [trial["score"] for trial in model.trials]}
     x = inputs_of(model)
     methods = [name for name in ("predict", "predict_proba", "predict_interval") if hasattr(model, name)]
+    if isinstance(model, mlp_fast.reference.Network) and not model.loss.classifies:
+        methods = ["predict", "forward"]
     return {name: getattr(model, name)(x[:SHOWN]).tolist() for name in methods}
 
 

@@ -68,6 +68,8 @@ class Dataset(NamedTuple):
     weights: Array | None = None  # (rows,) or like y, with a mean of 1 over the rows in use
     order: Array | None = None  # the rows in use, if not all as they stand
     has_ids: bool = False  # then x keeps a dtype that holds them exactly
+    convert: Callable[[Array], Array] | None = None  # standardizes rows of an x that is too large to copy
+    given: tuple[Rows, Array] | None = None  # x and y in the user's units, if those are others
 
     @property
     def size(self) -> int:
@@ -84,15 +86,17 @@ class Dataset(NamedTuple):
     def gather(self, start: int, stop: int) -> Dataset:
         """A run of the rows in use, as plain arrays."""
         rows = slice(start, stop) if self.order is None else self.order[start:stop]
-        x = self.x[rows]
+        x = self.x[rows] if self.convert is None else self.convert(self.x[rows])
         if isinstance(x, np.ndarray):
             x = as_contiguous(x, exact_dtype(x) if self.has_ids else self.y.dtype)
         return Dataset(x, self.y[rows], None if self.weights is None else self.weights[rows], None, self.has_ids)
 
     def blocks(self, multiple: int) -> Iterator[Dataset]:
-        """Itself if x has the network's dtype and row order; otherwise converted runs of whole batches."""
+        """Itself if x has the network's units, dtype and row order; otherwise converted runs of whole batches."""
         x = self.x
-        if not isinstance(x, np.ndarray) or is_plain(x, exact_dtype(x) if self.has_ids else self.y.dtype):
+        if not isinstance(x, np.ndarray) or (
+            self.convert is None and is_plain(x, exact_dtype(x) if self.has_ids else self.y.dtype)
+        ):
             yield self
             return
         length = multiple * max(1, BLOCK_BYTES // (multiple * x.shape[1] * self.y.itemsize))

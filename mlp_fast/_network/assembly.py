@@ -8,7 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from .._data.frames import InputNames
+from .._data.reader import DatasetReader
+from .._data.scales import Scales
 from .._data.settings import check_choice, check_number
+from .._engines.protocol import Engine
 from .._layers.activations import ACTIVATIONS, Sigmoid
 from .._layers.base import Layer
 from .._layers.built_in import BuiltIn, as_layers, is_built_in
@@ -139,6 +143,22 @@ def lower(layers: Sequence[Layer], loss: Loss, seed: int, rng: np.random.Generat
     parameters = Parameters(trained, flat.memory[: flat.gradient.size], flat.gradient)
     heads = loss._heads if type(loss) in LOSSES.values() else {}  # a user's subclass may compute anything
     return Program(tuple(builder.ops), {path: layer for path, layer, _ in tree}, parameters, flat.memory, loss, heads)
+
+
+def reader_for(engine: Engine, names: InputNames, scales: Scales | None) -> DatasetReader:
+    program, first = engine.program, engine.program.ops[0].layer
+    reader = DatasetReader(
+        inputs=program.widths[0],
+        outputs=program.widths[-1],
+        dtype=program.dtype,
+        loss=program.loss,
+        takes_sparse=isinstance(first, Dense),
+        ids=first if isinstance(first, Embedding) else None,
+        is_finite=engine.is_finite,
+        arrange=names.arrange,
+        column_map=engine.column_map,
+    )
+    return reader if scales is None else reader.with_scales(scales)
 
 
 def refuse_changed_children(program: Program) -> None:

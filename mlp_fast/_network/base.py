@@ -18,12 +18,13 @@ from .._data.arrays import (
     as_finite,
     as_numeric,
 )
-from .._data.dataset import Batches, BatchLike, ClassWeight, Dataset
+from .._data.dataset import Batches, BatchLike, ClassWeight
 from .._data.frames import InputNames, Name, plain_names
-from .._data.reader import DatasetReader
+from .._data.scales import Scales
 from .._data.settings import (
     Precision,
     check_dtype,
+    check_flag,
     check_integer,
     check_precision,
     check_seed,
@@ -32,8 +33,6 @@ from .._engines.eager import EagerEngine
 from .._engines.protocol import NO_STEP, Engine, Method
 from .._layers.base import Layer
 from .._layers.built_in import LAYERS, BuiltIn
-from .._layers.dense import Dense
-from .._layers.embedding import Embedding
 from .._layers.initializers import Initializer
 from .._losses import as_loss
 from .._losses.base import Loss
@@ -45,10 +44,10 @@ from .._storage import networks
 from .._storage.pickles import pickle_state, unpickle_state
 from .._training import single_steps
 from .._training.history import History
-from . import assembly, derivatives, fitting
+from . import assembly, derivatives, fitting, units
 from .faithfulness import require_same_scores
 from .inference import activations, infer
-from .objective import Objective
+from .objective import MeanLoss, Objective
 from .summary import summary
 
 SMALL_INPUT = 4096  # values that are converted at once
@@ -74,6 +73,12 @@ class Network:
         An upper limit, by default the cores available. It never changes a result.
     precision : "bfloat16", optional
         Rounds the factors of matrix products to bfloat16, on a CPU that multiplies those.
+    standardize : bool, default False
+        Let the first fit learn `scales`, which give each column of x and y a mean of 0 and a deviation of 1 inside the
+        network. Every call stays in the user's units, and derivatives and results in those of y are float64. Only the
+        losses of `fit` and `step`, and Huber's `delta`, are in standardized units. Ids, the inputs of a first
+        PiecewiseLinear, and the targets of classifiers, of Poisson and of a loss of your own are left alone. So is y
+        after a last activation, but a ReLU or Softplus lets it be scaled. Sparse rows are scaled and not centred.
 
     Examples
     --------
@@ -97,12 +102,13 @@ class Network:
         seed: int | None = None,
         n_threads: int | None = None,
         precision: Precision = None,
+        standardize: bool = False,
     ) -> None:
         loss = as_loss(loss)
         owned = assembly.own(layers)
         assembly.refuse_squashed_scores(owned, loss)
         assembly.freeze_children(owned)
-        self._assemble(owned, loss, dtype, seed, n_threads, precision)
+        self._assemble(owned, loss, dtype, seed, n_threads, precision, standardize)
 
     def _assemble(
         self,
@@ -112,7 +118,9 @@ class Network:
         seed: int | None,
         n_threads: int | None,
         precision: Precision,
+        standardize: bool,
     ) -> None:
+        standardize = check_flag("standardize", standardize)
         dtype, self._seed = check_dtype(dtype), check_seed(seed)
         self._n_threads = None if n_threads is None else check_integer("n_threads", n_threads)
         self._precision = check_precision(precision, dtype)
@@ -120,18 +128,17 @@ class Network:
         self._engine = self._engine_type(assembly.lower(owned, loss, self._seed, self._state.rng, dtype))
         self._fitting = threading.Lock()
         self._configure()
-        self._name_inputs(InputNames())
+        self._standardization = units.standardization_for(self.program) if standardize else None
+        self._set_boundary(InputNames(), None)
 
     def _configure(self) -> None:
         self._engine.configure(self._n_threads or 0, self._precision == "bfloat16")
 
-    def _name_inputs(self, names: InputNames) -> None:
-        program, self._names = self.program, names
-        widths, first = (program.widths[0], program.widths[-1]), program.ops[0].layer
-        takes_sparse, ids = isinstance(first, Dense), first if isinstance(first, Embedding) else None
-        self._reader = DatasetReader(
-            *widths, program.dtype, program.loss, takes_sparse, ids, self._engine.is_finite, names.arrange
-        )
+    def _set_boundary(self, names: InputNames, scales: Scales | None) -> None:
+        """All that stands between the user's data and the engine."""
+        self._reader = assembly.reader_for(self._engine, names, scales)
+        self._shortcuts, self._scaled_step = units.shortcuts(self._engine, self._reader.scaler)
+        self._names, self._scales = names, scales
 
     @classmethod
     def from_sizes(
@@ -146,6 +153,7 @@ class Network:
         seed: int | None = None,
         n_threads: int | None = None,
         precision: Precision = None,
+        standardize: bool = False,
     ) -> Self:
         """Build dense layers through `sizes`, with an activation and dropout after each but the last.
 
@@ -161,7 +169,7 @@ class Network:
             Its rate.
         init : str or callable, optional
             As for `Dense`.
-        dtype, seed, n_threads, precision : optional
+        dtype, seed, n_threads, precision, standardize : optional
             As for `Network`.
 
         Returns
@@ -176,7 +184,9 @@ class Network:
         (Dense(inputs=4, outputs=8), Tanh(), Dense(inputs=8, outputs=1))
         """
         layers = assembly.dense_stack(cls._layer_types, sizes, activation, dropout, init)
-        return cls(layers, loss, dtype=dtype, seed=seed, n_threads=n_threads, precision=precision)
+        return cls(
+            layers, loss, dtype=dtype, seed=seed, n_threads=n_threads, precision=precision, standardize=standardize
+        )
 
     @property
     def program(self) -> Program:
@@ -243,7 +253,21 @@ class Network:
         names = None if value is None else plain_names(value)
         if value is not None and (names is None or len(names) != self.widths[0]):
             raise ValueError(f"input_names must be {self.widths[0]} different names, not {value!r}")
-        self._name_inputs(InputNames(names))
+        self._set_boundary(InputNames(names), self._scales)
+
+    @property
+    def standardize(self) -> bool:
+        """Whether the network has `scales`, or will learn them."""
+        return self._standardization is not None
+
+    @property
+    def scales(self) -> Scales | None:
+        """What the first fit learned for ``standardize=True``, or None. They never change.
+
+        A value is centre + scale * standardized, by the read-only arrays `x_centres` and `x_scales`; `y_centres` and
+        `y_scales`; and for the scores `output_centres` and `output_scales`. The last four are None if y is left alone.
+        """
+        return self._scales
 
     def forward(self, x: Inputs) -> Array:
         """Compute the last layer's scores.
@@ -265,7 +289,7 @@ class Network:
         >>> nn.Network.from_sizes([2, 8, 3]).forward(np.ones((5, 2))).shape
         (5, 3)
         """
-        result = self._engine.shortcuts["forward"](x)
+        result = self._shortcuts["forward"](x)
         return self._infer(x, "forward") if result is None else result
 
     def predict(self, x: Inputs) -> Array:
@@ -287,7 +311,7 @@ class Network:
         >>> nn.Network.from_sizes([2, 8, 1]).predict(np.ones((5, 2))).shape
         (5,)
         """
-        result = self._engine.shortcuts["predict"](x)
+        result = self._shortcuts["predict"](x)
         return self._infer(x, "predict") if result is None else result
 
     def predict_proba(self, x: Inputs) -> Array:
@@ -309,12 +333,12 @@ class Network:
         >>> nn.Network([nn.Dense(2, 1, init="zeros")], "binary_cross_entropy").predict_proba([[1, 2]])
         array([[0.5, 0.5]], dtype=float32)
         """
-        result = self._engine.shortcuts["predict_proba"](x)
+        result = self._shortcuts["predict_proba"](x)
         return self._infer(x, "predict_proba") if result is None else result
 
     def _infer(self, x: Inputs, method: Method) -> Array:
         small_integers = type(x) is np.ndarray and x.dtype.kind in "biu" and x.size <= SMALL_INPUT
-        if small_integers and (result := self._engine.shortcuts[method](np.asarray(x, np.float64))) is not None:
+        if small_integers and (result := self._shortcuts[method](np.asarray(x, np.float64))) is not None:
             return result
         return infer(self._engine, self._reader, x, method)
 
@@ -381,7 +405,7 @@ class Network:
         Returns
         -------
         History
-            Of this call.
+            Of this call. With ``standardize=True`` its losses, like the one minimised, are on standardized targets.
 
         Raises
         ------
@@ -453,7 +477,7 @@ class Network:
         Returns
         -------
         float or None
-            The batch's mean loss and penalty before the update, or None with `output_gradient`.
+            The batch's mean loss and penalty before the update, as in a `History`; or None with `output_gradient`.
 
         Raises
         ------
@@ -474,7 +498,7 @@ class Network:
             raise RuntimeError("this network is already being fitted")
         try:
             engine, state, loss = self._engine, self._state, None
-            shortcut: Callable[..., float | None] = engine.step
+            shortcut = engine.step if self._scales is None else self._scaled_step
             # At a fixed rate, on arrays that are plainly right, one native call is all that it takes.
             if (
                 (last := state.optimizer) is not None
@@ -485,7 +509,9 @@ class Network:
                 shortcut = NO_STEP
             if loss is None:
                 data, optimizer = (x, y, sample_weight, output_gradient), fitting.choose_optimizer(optimizer, state)
-                loss = single_steps.checked_step(engine, state, optimizer, data, shortcut, self._read_step)
+                loss = single_steps.checked_step(
+                    engine, state, optimizer, data, shortcut, partial(fitting.read_step, self)
+                )
             if not math.isfinite(loss):
                 single_steps.diverge(loss, engine, state)
             state.epoch += 1
@@ -493,20 +519,11 @@ class Network:
         finally:
             self._fitting.release()
 
-    def _read_step(self, data: single_steps.StepData) -> single_steps.CheckedData:
-        names = InputNames(self._names.names)
-        checked = single_steps.read_step(self._reader._replace(arrange=names.learn), *data)
-        assembly.refuse_to_train(self.program)
-        if names.names != self._names.names:
-            self._name_inputs(names)
-        return checked
-
-    def _dataset(
+    def _mean_loss(
         self, x: Inputs, y: ArrayLike, sample_weight: ArrayLike | None, class_weight: ClassWeight | None
-    ) -> Dataset:
+    ) -> MeanLoss:
         reader = self._reader
-        dataset = reader.read(x, y, sample_weight)
-        return reader.weigh(dataset, reader.class_factors(class_weight, dataset), "given")
+        return MeanLoss(self._engine, reader.read_weighted(x, y, sample_weight, class_weight), reader.scales)
 
     def evaluate(
         self,
@@ -536,7 +553,7 @@ class Network:
         >>> nn.Network([nn.Dense(1, 1, init="zeros")]).evaluate([[0], [0]], [1, 3])
         2.5
         """
-        return self._engine.mean_loss(self._dataset(x, y, sample_weight, class_weight))
+        return self._mean_loss(x, y, sample_weight, class_weight).value()
 
     def loss_and_gradient(
         self,
@@ -568,8 +585,7 @@ class Network:
         >>> nn.Network([nn.Dense(1, 1, init="zeros")]).loss_and_gradient([[3]], [2])
         (2.0, array([-6., -2.], dtype=float32))
         """
-        loss, gradient = self._engine.loss_and_gradient(self._dataset(x, y, sample_weight, class_weight))
-        return loss, self.program.parameters._row_major(gradient)
+        return self._mean_loss(x, y, sample_weight, class_weight).with_gradient()
 
     def objective(
         self,
@@ -591,7 +607,8 @@ class Network:
         Returns
         -------
         callable
-            From flat parameters to the loss and its gradient. The data is checked only once.
+            From flat parameters to the loss and its gradient. The data is checked only once. A network that has
+            yet to learn its `scales` learns them from it.
 
         Examples
         --------
@@ -604,9 +621,7 @@ class Network:
         >>> net.evaluate(x, np.sin(x)) < 1e-4
         True
         """
-        dataset = self._dataset(x, y, sample_weight, class_weight)
-        self._names.learn("x", x)
-        return Objective(self._engine, dataset, self.set_parameters)
+        return Objective(fitting.read_objective(self, (x, y, sample_weight, class_weight)), self.set_parameters)
 
     def input_gradient(self, x: Inputs, output: ArrayLike | None = None) -> Array:
         """Differentiate one score of each row with respect to that row.
@@ -663,7 +678,7 @@ class Network:
         Returns
         -------
         list of ndarray of shape (rows, width)
-            One for each of `layers`.
+            One for each of `layers`. The last is what `forward` gives.
 
         Examples
         --------
@@ -671,7 +686,8 @@ class Network:
         >>> [each.shape for each in nn.Network.from_sizes([2, 8, 3]).activations(np.ones((5, 2)))]
         [(5, 8), (5, 8), (5, 3)]
         """
-        return self._engine.outputs(x, False) or activations(self._engine, self._reader, x)
+        plain = self._engine.outputs(x, False) if self._scales is None else None
+        return plain or activations(self._engine, self._reader, x)
 
     def plan(self, x: Inputs, y: ArrayLike | None = None, *, optimizer: Optimizer | None = None) -> Plan:
         """Show the kernels and the threads that one batch gets. The network does not change.
@@ -702,7 +718,8 @@ class Network:
         twin = copy.deepcopy(self)
         if y is None:
             return twin._engine.plan(partial(twin.predict, x))
-        dataset, state = twin._dataset(x, y, None, None), twin._state
+        dataset, state = twin._reader.read(x, y, None), twin._state
+        dataset = dataset if dataset.convert is None else dataset.gather(0, dataset.size)
         state.start(fitting.choose_optimizer(optimizer, state), twin.program.parameters)
         return twin._engine.plan(partial(twin._engine.train, dataset, dataset.size, np.zeros(1), state, None))
 
@@ -768,8 +785,14 @@ class Network:
         if self.program.calls_python:
             custom = map(type, (*self.program.layers.values(), self.loss))
             load = partial(self._from_stored, json.loads(archive.as_text(description)), dict(tensors), custom)
-            require_same_scores(copy.deepcopy(self).forward, lambda: load().forward, np.ones((2, self.widths[0])))
+            x = np.ones((2, self.widths[0]))
+            require_same_scores(copy.deepcopy(self)._unscaled().forward, lambda: load()._unscaled().forward, x)
         archive.write(path, description, tensors)
+
+    def _unscaled(self) -> Self:
+        """For a copy. A large offset would hide what its layers do."""
+        self._set_boundary(self._names, None)
+        return self
 
     @classmethod
     def load(
@@ -819,21 +842,24 @@ class Network:
             seed=self._seed,
             precision=self._precision,
             input_names=self._names.names,
+            standardize=self.standardize,
+            scales=networks.stored_scales(self._scales),
             optimizer=state.optimizer,
             optimizer_state=networks.stored_optimizer_state(state.arrays, self.program.parameters),
             training=state.record(),
         )
 
     def _restore(self, contents: networks.Contents) -> None:
-        self._assemble(
-            assembly.own(contents.layers), contents.loss, contents.dtype, contents.seed, None, contents.precision
-        )
+        settings = contents.dtype, contents.seed, None, contents.precision, contents.standardize
+        self._assemble(assembly.own(contents.layers), contents.loss, *settings)
+        self._scales = networks.restored_scales(contents, self.widths[0], self.widths[-1])
         self.input_names = contents.input_names
         networks.resume_training(contents, self._state, self.program.parameters, self.layers)
 
     def __getstate__(self) -> dict[str, Any]:
         ours = ("_seed", "_n_threads", "_precision", "_state", "_engine", "_names", "_reader", "_fitting")
-        attributes = {name: value for name, value in vars(self).items() if name not in ours}
+        of_units = ("_standardization", "_scales", "_shortcuts", "_scaled_step")
+        attributes = {name: value for name, value in vars(self).items() if name not in ours + of_units}
         return pickle_state(attributes, self._contents()._asdict())
 
     def __setstate__(self, stored: dict[str, Any]) -> None:
@@ -851,4 +877,4 @@ class Network:
         return copy.deepcopy(self)
 
     def __repr__(self) -> str:
-        return summary(type(self).__name__, self._engine, self._precision)
+        return summary(type(self).__name__, self._engine, self._precision, self.standardize, self._scales is not None)

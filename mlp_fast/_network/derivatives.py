@@ -51,6 +51,8 @@ def input_gradient(
     for start, stop in row_blocks(len(rows), max(engine.program.widths)):
         dy = _one_hot(index[start:stop], outputs, reader.dtype)
         gradient[start:stop] = engine.input_gradient(reader.block("x", rows[start:stop], start), dy)
+    if reader.scales is not None:
+        gradient = gradient * reader.scales._derivative_factors(index)
     return _laid_out_like(x, names, gradient, lone)
 
 
@@ -64,4 +66,6 @@ def jacobian(engine: Engine, reader: DatasetReader, names: InputNames, x: Inputs
             repeated, dy = _pairs(first, last, outputs, reader.dtype)
             # A layer of the user's own may write to the gradient that it is given.
             found[first:last] = engine.input_gradient(block.take(repeated, 0), dy.copy())
+    if reader.scales is not None:
+        result = reader.scales.restore_jacobians(result)
     return _laid_out_like(x, names, result, lone)

@@ -1,4 +1,4 @@
-"""From the arguments of `Network.fit` to a run of the trainer."""
+"""From the arguments of `Network.fit` to a run of the trainer, and what any training learns of its input."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -9,17 +9,20 @@ import numpy as np
 from .._data.arrays import as_numeric, check_same_order, is_sparse
 from .._data.dataset import ClassWeight
 from .._data.frames import InputNames
+from .._data.reader import DatasetReader
 from .._data.settings import check_choice, check_integer, check_number
 from .._optimizers import OPTIMIZERS
 from .._optimizers.adaptive import Adam
 from .._optimizers.base import Optimizer
 from .._optimizers.state import TrainingState
+from .._training import single_steps
 from .._training.history import History
 from .._training.loaders import ArrayLoader, Loader, Shuffler, StreamLoader
 from .._training.loop import Trainer
 from .._training.stopping import EarlyStopping
 from .._training.validation import Validation
 from . import assembly
+from .objective import MeanLoss
 
 if TYPE_CHECKING:
     from .base import Callback, Metric, Network
@@ -34,6 +37,36 @@ def choose_optimizer(given: Optimizer | str | None, state: TrainingState) -> Opt
     if given is None:
         return state.optimizer or Adam()
     return given if isinstance(given, Optimizer) else check_choice("optimizer", given, OPTIMIZERS)()
+
+
+def learning_reader(network: Network) -> tuple[InputNames, DatasetReader]:
+    """For training rows. The network takes on the names and the scales only once the input has proved good."""
+    names, learning = InputNames(network._names.names), network._standardization if network._scales is None else None
+    return names, network._reader._replace(arrange=names.learn, learning=learning)
+
+
+def read_step(network: Network, data: single_steps.StepData) -> single_steps.CheckedData:
+    names, reader = learning_reader(network)
+    if reader.learning is not None:
+        raise ValueError(
+            "this network has standardize=True but no scales yet, and those of one batch would stay for good: "
+            "first call fit, for one epoch at least, on rows that stand for all"
+        )
+    checked = single_steps.read_step(reader, *data)
+    assembly.refuse_to_train(network.program)
+    if names.names != network._names.names:
+        network._set_boundary(names, reader.scales)
+    return checked
+
+
+def read_objective(network: Network, data: tuple[Any, Any, Any, ClassWeight | None]) -> MeanLoss:
+    """Its rows are training rows, as those of a fit are."""
+    names, reader = learning_reader(network)
+    if reader.learning is not None:
+        reader = reader.learn_scales([reader.read_weighted(*data)])
+    loss = MeanLoss(network._engine, reader.read_weighted(*data), reader.scales)
+    network._set_boundary(names, reader.scales)
+    return loss
 
 
 def prepare(
@@ -60,8 +93,7 @@ def prepare(
     engine, state, epochs = network._engine, network._state, check_integer("epochs", epochs, 0)
     optimizer = choose_optimizer(optimizer, state)
     order = Shuffler(shuffle, partial(engine.permutation, state.rng))
-    names = InputNames(network._names.names)  # kept only if the input proves good
-    reader = network._reader._replace(arrange=names.learn)
+    names, reader = learning_reader(network)
     loader: Loader
     if y is not None:
         if not isinstance(x, np.ndarray) and not is_sparse(x):
@@ -69,7 +101,7 @@ def prepare(
             x = as_numeric("x", names.learn("x", x))
         data = x, y, sample_weight
         loader = ArrayLoader(reader, data, validation, class_weight, batch_size, order, network._seed, epochs)
-        if warn:
+        if warn and not (network._standardization and network._standardization.inputs.any()):
             reader.warn_of_offsets(x)
     elif sample_weight is None:
         loader = StreamLoader(reader, x, validation, class_weight, batch_size, order, epochs)
@@ -90,6 +122,7 @@ def prepare(
         state.start(optimizer, engine.program.parameters)
     if epochs == 0:
         return History
-    accept = None if names.names == network._names.names and y is not None else partial(network._name_inputs, names)
+    known = y is not None and names.names == network._names.names and reader.learning is None
+    accept = None if known else partial(network._set_boundary, names, loader.reader.scales)
     trainer = Trainer(engine, state, loader, stopping, held_out, gradient_norms, accept)
     return partial(trainer.run, epochs, bound, progress, warn)

@@ -4,7 +4,7 @@ from .._engines.protocol import Engine
 from .._layers.residual import BRANCH
 
 
-def summary(name: str, engine: Engine, precision: str | None) -> str:
+def summary(name: str, engine: Engine, precision: str | None, standardizes: bool, has_scales: bool) -> str:
     program = engine.program
     rows = [
         (
@@ -21,6 +21,7 @@ def summary(name: str, engine: Engine, precision: str | None) -> str:
     numbers = str(program.dtype)
     if precision:
         numbers += " with bfloat16 products" if engine.bfloat16 else " throughout (no bfloat16 products here)"
+    units = (", standardized" if has_scales else ", to be standardized") if standardizes else ""
     return "\n".join(
-        [f"{name}: {program.parameters.values.size:,} parameters, {numbers}, loss {program.loss!r}", *lines]
+        [f"{name}: {program.parameters.values.size:,} parameters, {numbers}, loss {program.loss!r}{units}", *lines]
     )

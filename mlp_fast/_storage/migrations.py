@@ -16,7 +16,7 @@ from .._data.arrays import Array
 if TYPE_CHECKING:
     from .._program.tensors import Parameters
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 
 type Stored = tuple[dict[str, Any], dict[str, Array]]  # a description and its tensors
 
@@ -28,14 +28,22 @@ WITHOUT_CHILDREN = "without children"
 def upgrade_file(version: int, description: dict[str, Any], tensors: dict[str, Array]) -> Stored:
     if version == 1 and "kinds" in description:
         description, tensors = _columns_of_format_1(description, tensors)
+    networks = [description] if "layers" in description else description.get("networks", ())
     if version <= 2:
-        for network in [description] if "layers" in description else description.get("networks", ()):
+        for network in networks:
             network["layers"] = [layer | {"children": {}} for layer in network["layers"]]
             network["training"][WITHOUT_CHILDREN] = True
         tensors = {
             re.sub(r"^(networks\.\d+\.)?(?=moments\.)", r"\1optimizer.", name): each for name, each in tensors.items()
         }
+    if version <= 4:
+        for network in networks:
+            network["standardize"] = False
     return description, tensors
+
+
+def upgrade_pickle(kind: str, version: int, state: dict[str, Any]) -> dict[str, Any]:
+    return state | {"standardize": False, "scales": {}} if kind == "network" and version <= 4 else state
 
 
 def upgrade_optimizer_state(
@@ -156,7 +164,7 @@ def register_earlier_modules() -> None:
 def unversioned_pickle(kind: str, stored: Any) -> tuple[dict[str, Any], dict[str, Any]]:
     """The attributes and the state of a pickle of format 1 or 2."""
     if kind == "network":
-        return stored[1], _network_state(*stored[0].fields)
+        return stored[1], upgrade_pickle(kind, 2, _network_state(*stored[0].fields))
     attributes = (stored[0] or {}) | stored[1] if isinstance(stored, tuple) else dict(stored)  # the second are slots
     state = {}
     if kind == "mlp":

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._data.arrays import Array
+from .._data.scales import LOSS_POWERS, Scales
 from .._data.settings import Precision, arguments_of, check_choice, check_dtype, check_integer
 from .._layers.base import Layer
 from .._layers.built_in import is_built_in
@@ -39,6 +40,8 @@ class Contents(NamedTuple):
     seed: int
     precision: Precision
     input_names: list[str | int] | None
+    standardize: bool
+    scales: dict[str, Array]  # "x" and perhaps "y", each a row of centres and a row of scales; none until learned
     optimizer: Optimizer | None
     optimizer_state: dict[str, Array]
     training: dict[str, Any]
@@ -59,6 +62,25 @@ def resume_training(contents: Contents, state: TrainingState, parameters: Parame
         state.start(contents.optimizer, parameters)
         arrays = migrations.upgrade_optimizer_state(contents.training, contents.optimizer_state, parameters, layers)
     state.resume(contents.training, _with_flat_vectors(parameters._as_laid_out, arrays, parameters.values.size))
+
+
+def stored_scales(scales: Scales | None) -> dict[str, Array]:
+    if scales is None:
+        return {}
+    pairs = {"x": (scales.x_centres, scales.x_scales), "y": (scales.y_centres, scales.y_scales)}
+    return {name: np.array(pair) for name, pair in pairs.items() if pair[0] is not None}
+
+
+def restored_scales(contents: Contents, inputs: int, outputs: int) -> Scales | None:
+    if not contents.scales:
+        return None
+    widths = {"x": inputs} if contents.standardize else {}
+    if type(contents.loss) in LOSS_POWERS:
+        widths["y"] = contents.loss.target_width(outputs)
+    for name, pair in contents.scales.items():
+        if pair.shape != (2, widths.get(name)) or not (np.isfinite(pair).all() and (pair[1] > 0).all()):
+            raise ValueError(f"scales.{name} does not hold a centre and a positive scale for each column")
+    return Scales._for_loss(contents.loss, outputs, contents.scales["x"], contents.scales.get("y"))
 
 
 class UnknownNameError(ValueError):
@@ -118,11 +140,12 @@ def flatten(contents: Contents) -> tuple[dict[str, Any], dict[str, Array]]:
         "precision": contents.precision,
         "seed": contents.seed,
         "input_names": contents.input_names,
+        "standardize": contents.standardize,
         "layers": list(map(_describe_layer, contents.layers)),
         "loss": _describe(contents.loss),
         "training": contents.training | {"optimizer": optimizer},
     }
-    tensors = {}
+    tensors = {f"scales.{name}": pair for name, pair in contents.scales.items()}
     for name, array in contents.optimizer_state.items():
         if not isinstance(name, str) or not np.can_cast(np.asarray(array).dtype, np.float64):
             raise TypeError(f"cannot save the optimizer's state[{name!r}]: only arrays of real numbers, named by text")
@@ -221,8 +244,19 @@ def rebuild(
     except UnknownNameError as error:  # predictions do not need it
         training["missing"] = error.name
     loss, seed = builder.build(description["loss"], Loss), check_integer("seed", description["seed"], 0)
-    state, names = take_all(tensors, "optimizer."), description.get("input_names")
-    return Contents(layers, loss, dtype.name, seed, description.get("precision"), names, optimizer, state, training)
+    return Contents(
+        layers=layers,
+        loss=loss,
+        dtype=dtype.name,
+        seed=seed,
+        precision=description.get("precision"),
+        input_names=description.get("input_names"),
+        standardize=description["standardize"],
+        scales=take_all(tensors, "scales."),
+        optimizer=optimizer,
+        optimizer_state=take_all(tensors, "optimizer."),
+        training=training,
+    )
 
 
 @contextmanager

@@ -63,7 +63,7 @@ def unpickle_state(
             f"this pickle has format version {version}, but this mlp_fast reads up to {migrations.FORMAT_VERSION}: "
             "it needs a newer mlp_fast"
         )
-    return attributes, state
+    return attributes, migrations.upgrade_pickle(kind, version, state)
 
 
 class Versioned:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._data.arrays import Array, as_contiguous
+from .._data.arrays import Array, as_contiguous, as_csr
 from .._data.dataset import Batch, ClassWeight, Dataset, holdout_split
 from .._data.reader import DatasetReader
 from .._data.sampling import sample_rows
@@ -90,13 +90,17 @@ class ArrayLoader(Loader):
     ) -> None:
         super().__init__(reader, batch_size, order, DEFAULT_BATCH)
         dataset = reader.read(*data)
+        kept = held = None
         if isinstance(validation, float | np.floating):
             kept, held = holdout_split(dataset.size, float(validation), reader.classes(dataset), seed)
-            dataset, validation = dataset.part(kept), dataset.part(held)
+            dataset = dataset.part(kept)
         factors = reader.class_factors(class_weight, dataset)
+        if reader.learning is not None:
+            self.reader = reader = reader.learn_scales([reader.weigh(dataset, factors, "training")])
+            dataset = reader.read(*data)._replace(order=kept)
         self.latest = reader.weigh(dataset, factors, "training")
-        if isinstance(validation, Dataset):
-            self.validation = reader.weigh(validation, factors, "validation")
+        if held is not None:
+            self.validation = reader.weigh(dataset._replace(order=held), factors, "validation")
         else:
             self._read_validation(validation, factors, epochs)
 
@@ -121,6 +125,8 @@ class StreamLoader(Loader):
         if isinstance(validation, float | np.floating) or isinstance(class_weight, str):
             raise ValueError('a validation fraction and "balanced" class weights need all rows at once, not batches')
         self.stream = Stream(reader, source, class_weight, epochs, "x")
+        if reader.learning is not None and epochs:
+            self.reader = self.stream.learn_scales()
         self._reservoir: list[Batch] = []
         self._batches, self._random = 0, random.Random(0)
         self._read_validation(validation, class_weight, epochs)
@@ -130,7 +136,8 @@ class StreamLoader(Loader):
         self._batches += 1
         place = self._batches - 1 if self._batches <= KEPT_BATCHES else int(self._random.random() * self._batches)
         if place < KEPT_BATCHES:
-            self._reservoir[place : place + 1] = [Batch(*dataset[:3]).take(sample_rows(dataset.size, KEPT_ROWS))]
+            rows = Batch(*dataset[:3]).take(sample_rows(dataset.size, KEPT_ROWS))
+            self._reservoir[place : place + 1] = [rows._replace(x=dataset.convert(rows.x)) if dataset.convert else rows]
 
     def seen(self) -> Dataset:
         if (
@@ -139,8 +146,8 @@ class StreamLoader(Loader):
             return self.latest
         x, y, weights = join_batches(self._reservoir)
         if isinstance(x, np.ndarray):
-            return self.latest._replace(x=x, y=y, weights=weights).gather(0, len(y))
-        return Dataset(self.reader.sparse("x", x), y, weights)
+            return Dataset(x, y, weights, has_ids=self.latest.has_ids).gather(0, len(y))
+        return Dataset(as_csr("x", x, self.reader.dtype), y, weights)
 
     def epoch(self, state: TrainingState) -> Iterator[Steps]:
         batches = self.stream.open()

@@ -26,7 +26,9 @@ def _as_gradient(reader: DatasetReader, rows: int, given: Any) -> Array:
     dy = as_rows("output_gradient", np.atleast_1d(values), reader.outputs)[0]
     if len(dy) != rows:
         raise ValueError(f"x has {rows} rows, but output_gradient has {len(dy)}")
-    return as_finite("output_gradient", dy, reader.dtype)
+    if reader.scaler is None or reader.scaler.output_gradient is None:
+        return as_finite("output_gradient", dy, reader.dtype)
+    return reader.standardized("output_gradient", reader.scaler.output_gradient, dy)
 
 
 def read_step(reader: DatasetReader, x: Any, y: Any, weights: Any, output_gradient: Any) -> CheckedData:
@@ -36,12 +38,11 @@ def read_step(reader: DatasetReader, x: Any, y: Any, weights: Any, output_gradie
         return reader.weigh_as_given(batch, None, "sample_weight"), None
     if weights is not None:
         raise ValueError("sample_weight goes with y: multiply output_gradient by it yourself")
-    rows = reader.read_inputs("x", x)
-    batch = Dataset(rows, np.empty((rows.shape[0], 0), reader.dtype), has_ids=reader.ids is not None)
+    batch, scaler = reader.read_inputs("x", x), reader.scaler
     checked = partial(_as_gradient, reader, batch.size)
-    return batch, (lambda scores: checked(output_gradient(scores))) if callable(output_gradient) else checked(
-        output_gradient
-    )
+    if not callable(output_gradient):
+        return batch, checked(output_gradient)
+    return batch, lambda scores: checked(output_gradient(scores if scaler is None else scaler.restore(scores)))
 
 
 def _continues(optimizer: Optimizer, last: Optimizer | None) -> bool:

@@ -73,6 +73,17 @@ class Stream:
                 f"{name} is an iterator, which lasts for one epoch: pass epochs=1, or a function that returns a new one"
             )
         self.reader, self.source, self.class_weight, self.name = reader, source, class_weight, name
+        self._was_read = False
+
+    def learn_scales(self) -> DatasetReader:
+        """In a pass of its own. From then on, batches come standardized."""
+        if isinstance(self.source, Iterator):
+            raise ValueError(
+                f"{self.name} is an iterator, which can be read once, but standardize=True must first read all of it "
+                "to learn the scales: pass a list, or a function that returns a new one"
+            )
+        self.reader = self.reader.learn_scales(self.read(self.open()))
+        return self.reader
 
     def open(self) -> Iterable[Any]:
         return self.source() if callable(self.source) else self.source
@@ -85,4 +96,6 @@ class Stream:
                 read_batch(self.reader, item, name), self.class_weight, f"{name} sample_weight"
             )
         if index < 0:
-            raise ValueError(f"{self.name} gave no batches")
+            again = " when it was read again: pass a list, or a function that returns a new iterator"
+            raise ValueError(f"{self.name} gave no batches{again * self._was_read}")
+        self._was_read = True

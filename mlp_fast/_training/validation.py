@@ -26,7 +26,9 @@ class Validation:
         if metric is not None and not callable(metric):
             self.named = check_choice(f"metric for {loss!r}", metric, metrics_for(loss))
         if metric is not None and isinstance(rows, Dataset):
-            self.rows = rows.gather(0, rows.size)
+            used = slice(None) if rows.order is None else rows.order
+            given = rows.given and (rows.given[0][used], rows.given[1][used])
+            self.rows = rows.gather(0, rows.size)._replace(given=given)
 
     def measure(self, engine: Engine) -> tuple[float, float | None]:
         """In one pass. Of each batch, a named metric keeps the predictions, and the user's own the inputs."""
@@ -37,11 +39,10 @@ class Validation:
             if not math.isfinite(total):
                 return total, None
             if self.named or self.own:
-                x = self.predict(batch.x) if self.named else batch.x
+                x, y = batch.given or (batch.x, batch.y)  # a metric works in the user's units
+                rows = Batch(self.predict(x) if self.named else x, y, batch.weights)
                 # A loader may fill the same arrays again.
-                kept.append(
-                    Batch(x, *batch[1:3]) if batch is self.rows else Batch(x, *batch[1:3]).take(np.arange(batch.size))
-                )
+                kept.append(rows if batch is self.rows else rows.take(np.arange(batch.size)))
         if weight == 0:
             raise ValueError("the weights of the validation rows must have a positive, finite sum")
         return total / weight, self._metric(join_batches(kept)) if kept else None

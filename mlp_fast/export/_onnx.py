@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from .. import Network, __version__
+from .. import Network, __version__, reference
 from ..utils import Array, check_choice
 from ._refusals import refuse, require_network
 
@@ -61,9 +62,9 @@ class OnnxGraph:
         self.nodes.append((operator, names, output, attributes))
         return output
 
-    def _constant(self, array: Array) -> str:
+    def _constant(self, array: Array, dtype: DTypeLike | None = None) -> str:
         name = f"{self._prefix}constant_{len(self.constants)}"
-        self.constants[name] = array.astype(self.dtype) if array.dtype.kind == "f" else array
+        self.constants[name] = array.astype(dtype or self.dtype) if array.dtype.kind == "f" else array
         return name
 
     def cast(self, x: str, dtype: DTypeLike) -> str:
@@ -106,23 +107,32 @@ class OnnxGraph:
         Parameters
         ----------
         x : str
-            The name of a matrix, (rows, inputs).
+            The name of a matrix, (rows, inputs). For a network with scales it may have any type.
         network : Network
             Of built-in layers.
 
         Returns
         -------
         str
-            The name of the scores, (rows, outputs).
+            The name of the scores, (rows, outputs). They are float64 if the network has scales for y.
         """
         if (size := network.n_parameters * self.dtype.itemsize) > MAX_BYTES:
             raise ValueError(f"the weights take {size / 2**30:.2f} GiB, but an ONNX model holds less than 2 GiB")
+        scales, double = network.scales, partial(self._constant, dtype=np.float64)
+        if scales is not None:
+            centred = self("Sub", self.cast(x, np.float64), double(scales.x_centres))
+            x = self("Mul", centred, double(1 / scales.x_scales))
+            if not isinstance(network.layers[0], reference.Embedding):  # which reads its ids first
+                x = self.cast(x, self.dtype)
         names = [x]
         for op in network.program.ops:
             if op.type.onnx is None:
                 refuse(op, "ONNX")
             names.append(op.type.onnx(self, op, *(names[source.number] for source in op.sources)))
-        return names[-1]
+        if scales is None or scales.output_scales is None or scales.output_centres is None:
+            return names[-1]
+        scaled = self("Mul", self.cast(names[-1], np.float64), double(scales.output_scales))
+        return self("Add", scaled, double(scales.output_centres))
 
     def head(self, scores: str, network: Network, method: Literal["predict", "predict_proba"]) -> str:
         """Add what a method makes of the scores, except that one column stays a column.
@@ -175,8 +185,8 @@ def to_onnx(network: Network, method: Literal["forward", "predict", "predict_pro
     Returns
     -------
     onnx.ModelProto
-        From the input "x", (rows, inputs) in the network's dtype, to the output "y". Its opset is 13. With more
-        than 2**24 ids in a column, x is float64.
+        From the input "x", (rows, inputs) in the network's dtype, to the output "y". Its opset is 13. With `scales`,
+        or with more than 2**24 ids in a column, x is float64.
 
     Examples
     --------
@@ -194,7 +204,7 @@ def to_onnx(network: Network, method: Literal["forward", "predict", "predict_pro
     if method != "forward":
         result = g.head(result, network, method)
     most_ids = max(network.program.ops[0].settings.get("levels", [0]))
-    empty = np.zeros((0, network.widths[0]), np.float64 if most_ids > 2**24 else network.dtype)
+    empty = np.zeros((0, network.widths[0]), np.float64 if network.scales or most_ids > 2**24 else network.dtype)
     example = getattr(network, method)(empty)
     g("Reshape", result, np.array([-1, *example.shape[1:]]), output="y")
     x, y = (

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 import torch
 from torch import nn
 
+from ..utils import Array
+
 ARRAY_NAMES = {"running_variance": "running_var"}  # ours and PyTorch's, where they differ
 
 
@@ -28,6 +30,40 @@ class Embedding(nn.Module):  # type: ignore[misc]
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         vectors = [table(_ids(x[:, column])) for table, column in zip(self.tables, self.columns, strict=True)]
         return torch.cat(vectors + [x[:, gap].to(vectors[0].dtype) for gap in self.gaps], dim=1)
+
+
+class _Units(nn.Module):  # type: ignore[misc]
+    def __init__(self, centres: Array, scales: Array) -> None:
+        super().__init__()
+        # A centre is kept as the sum of two parts, so that a large offset survives `model.float()`.
+        exact = torch.tensor(centres)
+        coarse = exact.float().double().nan_to_num(posinf=0, neginf=0)
+        self.register_buffer("centre_parts", torch.stack([coarse, exact - coarse]))
+        self.register_buffer("scales", torch.tensor(scales))
+
+    @property
+    def centres(self) -> torch.Tensor:
+        return self.centre_parts.double().sum(0)
+
+
+class Standardize(_Units):
+    """(x - centres) / scales, computed in float64. Without a `dtype` it stays so, as ids need."""
+
+    def __init__(self, centres: Array, scales: Array, dtype: torch.dtype | None) -> None:
+        super().__init__(centres, scales)
+        # As a buffer, the dtype follows that of the weights.
+        self.register_buffer("like", None if dtype is None else torch.zeros((), dtype=dtype))
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        standardized = (x.double() - self.centres) / self.scales
+        return standardized if self.like is None else standardized.to(self.like.dtype)
+
+
+class Restore(_Units):
+    """centres + scales * x, in float64."""
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return self.centres + self.scales * x.double()
 
 
 def _ids(values: torch.Tensor) -> torch.Tensor:

@@ -45,6 +45,7 @@ def to_pytorch(network: Network) -> torch.nn.Sequential:
     -------
     torch.nn.Sequential
         In evaluation mode, with a module for each layer and copies of the weights. It computes `network.forward`.
+        A network's `scales` become a first module, and those of y a last one.
 
     Examples
     --------
@@ -56,7 +57,7 @@ def to_pytorch(network: Network) -> torch.nn.Sequential:
     require_network(network, "to_pytorch")
     import torch
 
-    from ._pytorch_modules import Residual
+    from ._pytorch_modules import Residual, Restore, Standardize
 
     chains = [torch.nn.Sequential()]  # the model, and then each block that is still open
     for op in network.program.ops:
@@ -65,4 +66,10 @@ def to_pytorch(network: Network) -> torch.nn.Sequential:
         else:
             module = chains.pop() if op.type.name == "add" else _module(op).requires_grad_(not op.layer.frozen)
             chains[-1].append(module)
-    return chains[0].eval()
+    model, scales = chains[0], network.scales
+    if scales is not None:
+        dtype = None if network.program.ops[0].type.name == "embedding" else getattr(torch, network.dtype.name)
+        model.insert(0, Standardize(scales.x_centres, scales.x_scales, dtype))
+        if scales.output_centres is not None and scales.output_scales is not None:
+            model.append(Restore(scales.output_centres, scales.output_scales))
+    return model.eval()

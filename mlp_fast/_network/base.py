@@ -66,7 +66,7 @@ class Network:
     loss : str or Loss, default "mse"
         Its name, or an object with settings.
     dtype : {"float32", "float64"}, default "float32"
-        Of the weights and of all results.
+        Of the weights, and of all results unless the network standardizes.
     seed : int, optional
         Fixes the first weights, the shuffles and the dropout masks.
     n_threads : int, optional
@@ -75,10 +75,10 @@ class Network:
         Rounds the factors of matrix products to bfloat16, on a CPU that multiplies those.
     standardize : bool, default False
         Let the first fit learn `scales`, which give each column of x and y a mean of 0 and a deviation of 1 inside the
-        network. Every call stays in the user's units, and derivatives and results in those of y are float64. Only the
-        losses of `fit` and `step`, and Huber's `delta`, are in standardized units. Ids, the inputs of a first
-        PiecewiseLinear, and the targets of classifiers, of Poisson and of a loss of your own are left alone. So is y
-        after a last activation, but a ReLU or Softplus lets it be scaled. Sparse rows are scaled and not centred.
+        network. Every call stays in the user's units; derivatives, and results for a standardized y, are float64. Only
+        the losses that `fit` and `step` report, and Huber's `delta`, are in standardized units. Left alone are ids, the
+        inputs of a first PiecewiseLinear, and y for classifiers, Poisson, a loss of your own or a last activation.
+        Sparse rows, and y for a last ReLU or Softplus, are scaled but not centred.
 
     Examples
     --------
@@ -210,7 +210,7 @@ class Network:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        """That of the weights and of all results."""
+        """That of the weights, and of all results unless the network standardizes."""
         return self.program.dtype
 
     @property
@@ -368,7 +368,7 @@ class Network:
         ----------
         x : array-like, frame or sparse matrix of shape (rows, inputs)
             Or, without `y`, an iterable of (x, y) or (x, y, sample_weight) batches, or a function that returns one
-            for each epoch.
+            for each epoch. To learn `scales`, the batches are read once more, first.
         y : array-like of shape (rows,) or (rows, columns)
             Values, labels of 0 and 1, class indices or rows of probabilities, as the loss takes them.
         optimizer : Optimizer or {"sgd", "rmsprop", "adam", "adamw"}, optional

@@ -281,6 +281,8 @@ def as_finite(name: str, values: Array, dtype: DTypeLike, first_row: int = 0) ->
     array([1., 2.], dtype=float32)
     """
     clean = as_contiguous(values, dtype)
+    if clean.size <= BLOCK_VALUES and np.isfinite(clean).all():  # a short fit would notice the loop
+        return clean
     for start, stop in row_blocks(len(clean), clean.size // max(len(clean), 1)):
         right = np.isfinite(clean[start:stop])
         if not right.all():

@@ -61,7 +61,7 @@ def _continues(optimizer: Optimizer, last: Optimizer | None) -> bool:
 
 
 def _scheduled_rate(state: TrainingState) -> float:
-    rate = float(state.rates(1)[0])
+    rate = state.rates(1).item()
     state.refuse_spent_rate(rate, sys.maxsize)  # nobody has said how many steps will follow
     return rate
 

@@ -22,6 +22,7 @@ from ._namespaces import publish
 from ._network.base import Network
 from ._optimizers.adaptive import Adam, AdamW, RMSprop
 from ._optimizers.base import Optimizer
+from ._optimizers.bfgs import BFGS
 from ._optimizers.schedules import (
     CosineDecay,
     ExponentialDecay,
@@ -32,14 +33,17 @@ from ._optimizers.schedules import (
     StepDecay,
 )
 from ._optimizers.sgd import SGD
+from ._optimizers.soap import SOAP
 from ._training.history import History
 
 __all__ = [
+    "BFGS",
     "ELU",
     "GELU",
     "MSE",
     "SELU",
     "SGD",
+    "SOAP",
     "Absolute",
     "Adam",
     "AdamW",

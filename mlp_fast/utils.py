@@ -22,6 +22,7 @@ from ._data.arrays import (
 from ._data.dataset import Batch, BatchLike, ClassWeight, holdout_split
 from ._data.frames import InputNames
 from ._data.sampling import ranks_within, sample_rows
+from ._data.scales import Scales
 from ._data.settings import check_choice, check_fraction, check_integer, check_number, check_seed, check_time_budget
 from ._data.weights import as_weights
 from ._engines.native import worker_count
@@ -50,6 +51,7 @@ __all__ = [
     "Inputs",
     "ProgressBar",
     "Rows",
+    "Scales",
     "Versioned",
     "as_contiguous",
     "as_csr",

@@ -70,6 +70,8 @@ class Dataset(NamedTuple):
     has_ids: bool = False  # then x keeps a dtype that holds them exactly
     convert: Callable[[Array], Array] | None = None  # standardizes rows of an x that is too large to copy
     given: tuple[Rows, Array] | None = None  # x and y in the user's units, if those are others
+    jacobians: Array | None = None  # known derivatives, as (rows, outputs * inputs)
+    jacobian_weight: float = 0.0  # of each
 
     @property
     def size(self) -> int:
@@ -89,7 +91,10 @@ class Dataset(NamedTuple):
         x = self.x[rows] if self.convert is None else self.convert(self.x[rows])
         if isinstance(x, np.ndarray):
             x = as_contiguous(x, exact_dtype(x) if self.has_ids else self.y.dtype)
-        return Dataset(x, self.y[rows], None if self.weights is None else self.weights[rows], None, self.has_ids)
+        plain = Dataset(x, self.y[rows], None if self.weights is None else self.weights[rows], None, self.has_ids)
+        if self.jacobians is None:
+            return plain
+        return plain._replace(jacobians=self.jacobians[rows], jacobian_weight=self.jacobian_weight)
 
     def blocks(self, multiple: int) -> Iterator[Dataset]:
         """Itself if x has the network's units, dtype and row order; otherwise converted runs of whole batches."""

@@ -16,14 +16,17 @@ from .._data.dataset import Dataset
 from .._layers.built_in import BuiltIn
 from .._layers.packing import FlatVectors
 from .._optimizers import kernel_settings
+from .._optimizers.inverse_hessian import Products
+from .._optimizers.soap import SOAP
 from .._optimizers.state import TrainingState
 from .._optimizers.update import update_in_numpy
 from .._program.ops import PYTHON, Op, Program
 from .._program.plans import Call, Plan, Run
 from .._program.tensors import Parameters
 from . import native
-from .compiled_segments import CompiledSegment
+from .compiled_segments import CompiledSegment, as_native
 from .eager import EagerEngine
+from .native_steps import averaged_step, between_refreshes, step_settings, working_arrays
 from .protocol import NO_SHORTCUTS, NO_STEP, Method, Outside
 from .segments import LayerSegment, Segment
 
@@ -32,7 +35,7 @@ if TYPE_CHECKING:
 
 
 def _update(threads: list[int], state: TrainingState, parameters: Parameters, rate: float, scale: float) -> float:
-    if (settings := kernel_settings(state.optimizer)) is None:
+    if (settings := kernel_settings(state.optimizer)) is None or isinstance(state.optimizer, SOAP):
         return update_in_numpy(state, parameters, rate, scale)
     values, gradient, spans = parameters.values, parameters.gradient, parameters._spans
     return native.kernels(values.dtype).update_arrays(
@@ -79,6 +82,11 @@ class CompiledEngine:
             if isinstance(layer, BuiltIn):
                 vars(layer).update(_threads=threads, _bfloat16=self.bfloat16)
 
+    @property
+    def products(self) -> Products:
+        wide = native.kernels(np.float64)
+        return Products(partial(wide.update_and_multiply, self._threads[0]), wide.two_loop)
+
     def predict(self, x: Rows, method: Method) -> Array | None:
         if self.whole is None:
             return None
@@ -102,17 +110,17 @@ class CompiledEngine:
             total += float(program.loss_sums((rows, *block[1:4]), self.loss).sum())
         return total / dataset.size
 
-    def loss_and_gradient(self, dataset: Dataset) -> tuple[float, Array]:
+    def loss_and_gradient(self, dataset: Dataset, shown: bool = True) -> tuple[float, Array]:
         self.step = NO_STEP  # the next step must withdraw the layers' gradients again
         if self.whole is None or self.loss is None:
-            return self.eager.loss_and_gradient(dataset)
+            return self.eager.loss_and_gradient(dataset, shown)
         loss, total = 0.0, None
         for block in dataset.blocks(64):
             fraction, gradient = block.size / dataset.size, np.zeros(self.whole.gradient.size, self.program.dtype)
             loss += fraction * self.whole.backpropagate(block, self.loss, None, gradient, None)
             total = gradient if fraction == 1 else fraction * gradient + (0 if total is None else total)
         assert total is not None
-        self.eager.show_gradient(total)
+        self.eager.show_gradient(total if shown else None)
         return loss, total
 
     def input_gradient(self, x: Array, dy: Array) -> Array:
@@ -123,31 +131,52 @@ class CompiledEngine:
         self.whole.program.gradient((x, dy, None, None), None, nothing_learns, self.whole.gradient, dx, None)
         return dx
 
+    def _forget_stepper(self) -> None:
+        """For SOAP: it holds copies of the bases, which any other step may outdate."""
+        self.step, self._stepper = NO_STEP, None
+
     def train(self, dataset: Dataset, batch: int, rates: Array, state: TrainingState, norms: Array | None) -> Array:
-        whole, loss, optimizer = self.whole, self.loss, kernel_settings(state.optimizer)
-        if whole is None or loss is None or optimizer is None:
+        whole, loss, settings = self.whole, self.loss, step_settings(self.program, state, dataset.x)
+        if rotates := isinstance(state.optimizer, SOAP):
+            self._forget_stepper()
+        if whole is None or loss is None or settings is None:
             return self.eager.train(dataset, batch, rates, state, norms)
+
+        def steps(part: Dataset, rates: Array) -> Array:
+            record, before, learns = np.zeros((2, len(rates))), int(state.count[0]), whole.learns()
+            with working_arrays(self.program, whole, state, part.x) as (program, rows, moments):
+                data, step = as_native(part, rows), state.step
+                program.train(data, loss, batch, learns, settings, moments, rates, step, state.count, record, norms)
+            return record[:, : state.count[0] - before]
+
         self.eager.show_gradient(None)
-        record, before, learns = np.zeros((2, len(rates))), int(state.count[0]), whole.learns()
-        with whole.training_on(dataset.x, state.moments) as (program, rows, moments):
-            data = (rows, *dataset[1:4])
-            program.train(data, loss, batch, learns, optimizer, moments, rates, state.step, state.count, record, norms)
-        return record[:, : state.count[0] - before]
+        return (
+            between_refreshes(steps, self.program, state, dataset, batch, rates) if rotates else steps(dataset, rates)
+        )
 
     def checked_step(self, batch: Dataset, outside: Array | Outside | None, rate: float, state: TrainingState) -> float:
-        whole, settings, y = self.whole, kernel_settings(state.optimizer), batch.y if outside is None else outside
+        whole, settings = self.whole, step_settings(self.program, state, batch.x)
+        y, soap = (
+            batch.y if outside is None else outside,
+            state.optimizer if isinstance(state.optimizer, SOAP) else None,
+        )
         if whole is None or settings is None or callable(y) or (self.loss is None and outside is None):
+            if soap:
+                self._forget_stepper()
             return self.eager.checked_step(batch, outside, rate, state)
         self.eager.show_gradient(None)
-        x = batch.gather(0, batch.size).x if isinstance(batch.x, np.ndarray) else batch.x
-        with whole.training_on(x, state.moments) as (program, rows, moments):
-            if self._stepper is None or self._stepper.program is not program or not self._stepper.is_current():
-                bounds = self.program.loss._target_range
-                self._stepper = self.kernels.Stepper(
-                    program, self.loss, bounds, whole.trainable, state, settings, moments
-                )
-            self.step = self._stepper.take
-            loss = self.step(rows, y, batch.weights, outside is not None, rate, True)
+        x, stepper = batch.gather(0, batch.size).x if isinstance(batch.x, np.ndarray) else batch.x, self._stepper
+        with working_arrays(self.program, whole, state, x) as (program, rows, moments):
+            if stepper is None or stepper.program is not program or not stepper.is_current():
+                bounds, done = self.program.loss._target_range, int(state.count[0])
+                stepper = self.kernels.Stepper(program, self.loss, bounds, whole.trainable, state, settings, moments)
+                self._stepper, stepper.last_step = stepper, done + soap._steps_to_refresh(done) if soap else 0
+            averaging = "average" in settings
+            self.step = partial(averaged_step, self.program, state, stepper.take) if averaging else stepper.take
+            loss = stepper.take(rows, y, batch.weights, outside is not None, rate, True)
+        if soap and state.count[0] == stepper.last_step:
+            self._forget_stepper()
+            soap._refresh(self.program.parameters._learning(), state.arrays)
         assert loss is not None
         return loss
 

@@ -30,6 +30,12 @@ def bind(ops: Sequence[Op], flat: FlatVectors) -> tuple[NativeProgram, Array]:
     return native.kernels(flat.memory.dtype).Program(ops, flat.memory[start:], start, stop), flat.gradient[start:stop]
 
 
+def as_native(dataset: Dataset, x: object) -> tuple[object, ...]:
+    """With `x` as a program reads it."""
+    plain = (x, dataset.y, dataset.weights, dataset.order)
+    return plain if dataset.jacobians is None else (*plain, dataset.jacobians, dataset.jacobian_weight)
+
+
 class CompiledSegment:
     """The gradient that it sets is that of the flat vector, unless it is given another."""
 
@@ -83,7 +89,7 @@ class CompiledSegment:
     ) -> float:
         """Both passes in one call."""
         program, rows, (working,) = self._working_copies(batch.x, gradient)
-        value = program.gradient((rows, *batch[1:4]), loss, self.learns(), working, dx, step)
+        value = program.gradient(as_native(batch, rows), loss, self.learns(), working, dx, step)
         self._write_back(working, gradient)
         return value
 

@@ -11,10 +11,13 @@ from numpy.typing import DTypeLike
 
 from .._data.arrays import Array, Rows, as_contiguous, row_blocks
 from .._data.dataset import Dataset
+from .._optimizers.inverse_hessian import Products
 from .._optimizers.state import TrainingState
 from .._optimizers.update import update_in_numpy
 from .._program.ops import Op, Program
 from .._program.plans import Plan, Run
+from .averaging import iterate_in_place
+from .derivatives import add_derivative_loss
 from .lazy import Update, UsedRows, first_table, update_lazily, used_rows
 from .protocol import NO_SHORTCUTS, NO_STEP, Method, Outside
 from .segments import LayerSegment, Segment
@@ -28,7 +31,7 @@ type FusedLoss = Callable[[Rows, Dataset, int | None, bool], tuple[float, Array 
 class EagerEngine:
     """The compiled engine gives it other parts, for the work that no single native call can do."""
 
-    shortcuts, bfloat16 = NO_SHORTCUTS, False
+    shortcuts, bfloat16, products = NO_SHORTCUTS, False, Products()
 
     def __init__(
         self,
@@ -59,7 +62,7 @@ class EagerEngine:
             loss, dy = float(losses.sum(dtype=np.float64)) / batch.size, dy * (1 / batch.size)
         for pullback in reversed(pullbacks[lowest:]):
             dy = pullback(dy)  # type: ignore[arg-type]
-        return loss
+        return loss if batch.jacobians is None else loss + add_derivative_loss(self.program, batch)
 
     def train(
         self,
@@ -74,8 +77,10 @@ class EagerEngine:
         assert optimizer is not None
         record, parameters, lowest = np.zeros((2, len(rates))), self.program.parameters._learning(), self._lowest()
         table = first_table(self.program, optimizer, dataset.x)
-        lazy = optimizer._is_elementwise and any(each is table or each.role == "embedding" for each in parameters)
-        with self._stepping():
+        lazy = any(
+            each is table or (each.role == "embedding" and optimizer._updates_rows_apart(each)) for each in parameters
+        )
+        with self._stepping(), iterate_in_place(self.program, state, dataset.x) as average:
             for index, rate in enumerate(rates.tolist()):
                 rows, scale = dataset.gather(index * batch, (index + 1) * batch), 1.0
                 if optimizer.convention == "sklearn":
@@ -93,6 +98,8 @@ class EagerEngine:
                     record[1, index] = update_lazily(self.update, state, parameters, used, rate, scale)
                 else:
                     record[1, index] = self.update(state, parameters, rate, scale)
+                if average:
+                    average.update(int(state.count[0]))
         return record
 
     def checked_step(self, batch: Dataset, outside: Array | Outside | None, rate: float, state: TrainingState) -> float:
@@ -183,7 +190,7 @@ class EagerEngine:
                 total += float(self._evaluate(self.scores(batch.x), batch)[0].sum(dtype=np.float64))
         return total / dataset.size
 
-    def loss_and_gradient(self, dataset: Dataset) -> tuple[float, Array]:
+    def loss_and_gradient(self, dataset: Dataset, shown: bool = True) -> tuple[float, Array]:
         parameters, lowest = self.program.parameters._learning(), self._lowest()
         loss, gradient = 0.0, np.zeros_like(parameters.gradient)
         with self._stepping():
@@ -193,7 +200,7 @@ class EagerEngine:
                 loss += fraction * self.backpropagate(dataset.gather(start, stop), None, lowest)
                 for run in parameters.runs:
                     gradient[run] += fraction * parameters.gradient[run]
-        self.show_gradient(gradient)
+        self.show_gradient(gradient if shown else None)
         return loss, gradient
 
     def input_gradient(self, x: Array, dy: Array) -> Array:

@@ -29,10 +29,10 @@ class UsedRows(NamedTuple):
 def first_table(program: Program, optimizer: Optimizer, x: Rows) -> Tensor | None:
     """The first layer's weight, if x tells which of its rows a step updates."""
     first = program.ops[0]
-    if not optimizer._is_elementwise or first.layer.frozen:
-        return None
     embeds = isinstance(first.layer, Embedding) and first.type is not PYTHON
-    return first.tensors["weight"] if embeds or (optimizer.lazy and not isinstance(x, np.ndarray)) else None
+    if first.layer.frozen or not (embeds or (optimizer.lazy and not isinstance(x, np.ndarray))):
+        return None
+    return first.tensors["weight"] if optimizer._updates_rows_apart(first.tensors["weight"]) else None
 
 
 def rows_read(table: Tensor, dataset: Dataset) -> Array:
@@ -63,13 +63,15 @@ def update_lazily(
     update: Update, state: TrainingState, parameters: Parameters, used: list[UsedRows], rate: float, scale: float
 ) -> float:
     """The used rows go through `update` as a small tensor of their own. The penalty is NaN if they overflow."""
+    assert state.optimizer is not None
+    names = state.optimizer._moment_names()
     others = (each for each in parameters if not any(each is table for table, _ in used))
     penalty = update(state, Parameters(others, parameters.values, parameters.gradient), rate, scale)
     for table, rows in used:
         views = [table._by_input(vector) for vector in (parameters.gradient, parameters.values, *state.moments)]
         gradient, values, *moments = parts = [view[rows].ravel() for view in views]
         part = Parameters([table._replace(values=values, gradient=gradient, offset=0)], values, gradient)
-        own = replace(state, arrays=dict(zip(state.arrays, moments, strict=True)), moments=tuple(moments))
+        own = replace(state, arrays=dict(zip(names, moments, strict=True)), moments=tuple(moments))
         penalty += update(own, part, rate, scale)
         for view, changed in zip(views[1:], parts[1:], strict=True):
             view[rows] = changed.reshape(len(rows), view.shape[1])

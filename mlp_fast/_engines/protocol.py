@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike
 
 from .._data.arrays import Array, Rows
 from .._data.dataset import Dataset
+from .._optimizers.inverse_hessian import Products
 from .._optimizers.state import TrainingState
 from .._program.ops import Op, Program
 from .._program.plans import Plan
@@ -32,6 +33,10 @@ class Engine(Protocol):
 
     def __init__(self, program: Program) -> None: ...
 
+    @property
+    def products(self) -> Products:
+        """For BFGS."""
+
     def configure(self, threads: int, bfloat16: bool) -> None:
         """`threads` is an upper limit, or 0."""
 
@@ -46,8 +51,8 @@ class Engine(Protocol):
 
     def mean_loss(self, dataset: Dataset) -> float: ...
 
-    def loss_and_gradient(self, dataset: Dataset) -> tuple[float, Array]:
-        """As in a prediction: nothing is dropped. The layers' `gradients` then show it too."""
+    def loss_and_gradient(self, dataset: Dataset, shown: bool = True) -> tuple[float, Array]:
+        """As in a prediction: nothing is dropped. If it is `shown`, the layers' `gradients` then hold it too."""
 
     def input_gradient(self, x: Array, dy: Array) -> Array: ...
 

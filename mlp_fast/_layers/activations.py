@@ -22,6 +22,11 @@ def softplus(x: Array) -> Array:
     return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
 
 
+def normal_density(x: Array) -> Array:
+    near = np.clip(x, -40, 40)  # it is 0 beyond, and the square could overflow
+    return np.exp(-0.5 * near * near) / math.sqrt(2 * math.pi)
+
+
 # ONNX Runtime has no float64 kernels for Elu, Selu, Softplus, LeakyRelu or Erf, so those are spelled out.
 
 
@@ -72,6 +77,14 @@ class Activation(BuiltIn):
             Of the same shape.
         """
         raise NotImplementedError
+
+    def _curvature(self, x: Array, y: Array) -> Array:
+        """The second derivative, of an activation whose slope has no jump."""
+        raise NotImplementedError
+
+    @property
+    def _is_smooth(self) -> bool:
+        return type(self)._curvature is not Activation._curvature
 
     def _forward(self, x: Array, training: bool) -> Array:
         y = self.value(x)
@@ -179,6 +192,13 @@ class ELU(Activation):
     def slope(self, x: Array, y: Array) -> Array:
         return np.where(x > 0, 1, y + self.alpha)
 
+    def _curvature(self, x: Array, y: Array) -> Array:
+        return np.where(x > 0, 0, y + self.alpha)
+
+    @property
+    def _is_smooth(self) -> bool:
+        return self.alpha == 1
+
 
 class SELU(Activation):
     """An ELU scaled so that deep stacks keep mean 0 and variance 1.
@@ -224,6 +244,9 @@ class Tanh(Activation):
     def slope(self, x: Array, y: Array) -> Array:
         return 1 - y * y
 
+    def _curvature(self, x: Array, y: Array) -> Array:
+        return -2 * y * (1 - y * y)
+
 
 class Sigmoid(Activation):
     """1 / (1 + exp(-x)).
@@ -246,6 +269,9 @@ class Sigmoid(Activation):
     def slope(self, x: Array, y: Array) -> Array:
         return y * (1 - y)
 
+    def _curvature(self, x: Array, y: Array) -> Array:
+        return y * (1 - y) * (1 - 2 * y)
+
 
 class SiLU(Activation):
     """x sigmoid(x).
@@ -267,6 +293,9 @@ class SiLU(Activation):
     def slope(self, x: Array, y: Array) -> Array:
         return sigmoid(x) + y * sigmoid(-x)
 
+    def _curvature(self, x: Array, y: Array) -> Array:
+        return sigmoid(x) * sigmoid(-x) * (2 + x - 2 * y)
+
 
 class Softplus(Activation):
     """log(1 + exp(x)).
@@ -287,6 +316,9 @@ class Softplus(Activation):
 
     def slope(self, x: Array, y: Array) -> Array:
         return sigmoid(x)
+
+    def _curvature(self, x: Array, y: Array) -> Array:
+        return sigmoid(x) * sigmoid(-x)
 
 
 class GELU(Activation):
@@ -311,8 +343,11 @@ class GELU(Activation):
     def slope(self, x: Array, y: Array) -> Array:
         from scipy.special import ndtr
 
-        near = np.clip(x, -40, 40)  # the density is 0 beyond, and the square could overflow
-        return ndtr(x) + near * np.exp(-0.5 * near * near) / math.sqrt(2 * math.pi)
+        return ndtr(x) + x * normal_density(x)
+
+    def _curvature(self, x: Array, y: Array) -> Array:
+        density = normal_density(x)
+        return 2 * density - x * density * x
 
 
 class Mish(Activation):
@@ -335,6 +370,10 @@ class Mish(Activation):
     def slope(self, x: Array, y: Array) -> Array:
         gate = np.tanh(softplus(x))
         return gate + x * sigmoid(x) * (1 - gate * gate)
+
+    def _curvature(self, x: Array, y: Array) -> Array:
+        gate, rise = np.tanh(softplus(x)), sigmoid(x)
+        return (1 - gate * gate) * rise * (2 + x * (1 - rise * (1 + 2 * gate)))
 
 
 class Sine(Activation):
@@ -365,6 +404,9 @@ class Sine(Activation):
 
     def slope(self, x: Array, y: Array) -> Array:
         return self.frequency * np.cos(self.frequency * x)
+
+    def _curvature(self, x: Array, y: Array) -> Array:
+        return -(self.frequency**2) * y
 
     def _initializer(self, first: bool) -> Initializer:
         if first:

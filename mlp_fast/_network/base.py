@@ -348,11 +348,13 @@ class Network:
         y: ArrayLike | None = None,
         *,
         optimizer: Optimizer | str | None = None,
-        epochs: int = 10,
+        epochs: int | None = None,
         batch_size: int | Literal["auto"] | None = "auto",
         shuffle: bool | Callable[[int], ArrayLike] = True,
         sample_weight: ArrayLike | None = None,
         class_weight: ClassWeight | None = None,
+        jacobians: ArrayLike | None = None,
+        jacobian_weight: float = 1.0,
         validation: float | BatchLike | Batches | None = None,
         metric: Metric | None = None,
         patience: int | None = None,
@@ -362,7 +364,7 @@ class Network:
         progress: bool = True,
         warn: bool = True,
     ) -> History:
-        """Train by gradient descent, from the current weights.
+        """Train from the current weights.
 
         Parameters
         ----------
@@ -371,10 +373,10 @@ class Network:
             for each epoch. To learn `scales`, the batches are read once more, first.
         y : array-like of shape (rows,) or (rows, columns)
             Values, labels of 0 and 1, class indices or rows of probabilities, as the loss takes them.
-        optimizer : Optimizer or {"sgd", "rmsprop", "adam", "adamw"}, optional
+        optimizer : Optimizer or {"sgd", "rmsprop", "adam", "adamw", "soap", "bfgs"}, optional
             None, or the same object again, continues the last fit. The first default is ``Adam()``.
-        epochs : int, default 10
-            Passes over the rows, at most.
+        epochs : int, optional
+            Passes over the rows, at most: by default 10, or 2,000 iterations of BFGS.
         batch_size : int, "auto" or None, default "auto"
             "auto" is 128 rows, or an iterable's batches as they come. None is all rows.
         shuffle : bool or callable, default True
@@ -384,6 +386,11 @@ class Network:
             of an iterable count as given. A target whose weight is 0 may be missing.
         class_weight : "balanced", sequence or dict, optional
             A weight for each class.
+        jacobians : array-like of shape (rows, outputs, inputs), optional
+            Known derivatives of the scores, laid out as `jacobian` gives them, with NaN for any that is not known. An
+            axis of length 1 may be left out. The layers must be dense, residual or smooth activations.
+        jacobian_weight : float, default 1
+            The training loss gains this times half their squared errors, averaged over the inputs. Validation does not.
         validation : float, tuple, iterable or callable, optional
             The fraction of rows to hold out; (x, y) or (x, y, sample_weight); or batches, as `x` takes them.
         metric : {"accuracy", "r2"} or callable, optional
@@ -434,6 +441,8 @@ class Network:
                 shuffle=shuffle,
                 sample_weight=sample_weight,
                 class_weight=class_weight,
+                jacobians=jacobians,
+                jacobian_weight=jacobian_weight,
                 validation=validation,
                 metric=metric,
                 patience=patience,
@@ -470,7 +479,7 @@ class Network:
             function is given this step's, and returns the gradient.
         sample_weight : array-like, optional
             As for `fit`, but they count as given.
-        optimizer : Optimizer or {"sgd", "rmsprop", "adam", "adamw"}, optional
+        optimizer : Optimizer or {"sgd", "rmsprop", "adam", "adamw", "soap"}, optional
             None continues the last fit or step, and so does one that differs from the last by a fixed rate at most.
             The first default is ``Adam()``.
 
@@ -595,7 +604,7 @@ class Network:
         sample_weight: ArrayLike | None = None,
         class_weight: ClassWeight | None = None,
     ) -> Objective:
-        """Make `set_parameters` and then `loss_and_gradient` one function, for an outside optimizer.
+        """Make `set_parameters` and then `loss_and_gradient` one function, for an outside optimizer or sampler.
 
         Parameters
         ----------
@@ -612,14 +621,10 @@ class Network:
 
         Examples
         --------
-        >>> import numpy as np, mlp_fast as nn
-        >>> from scipy.optimize import minimize
-        >>> x = np.linspace(-3, 3, 200)
-        >>> net = nn.Network.from_sizes([1, 16, 1], "tanh", dtype="float64", seed=0)
-        >>> result = minimize(net.objective(x, np.sin(x)), net.get_parameters(), jac=True, method="L-BFGS-B")
-        >>> net.set_parameters(result.x)
-        >>> net.evaluate(x, np.sin(x)) < 1e-4
-        True
+        >>> import mlp_fast as nn
+        >>> objective = nn.Network([nn.Dense(1, 1)]).objective([[3]], [2])
+        >>> objective([1, 0])
+        (0.5, array([3., 1.], dtype=float32))
         """
         return Objective(fitting.read_objective(self, (x, y, sample_weight, class_weight)), self.set_parameters)
 
@@ -720,7 +725,8 @@ class Network:
             return twin._engine.plan(partial(twin.predict, x))
         dataset, state = twin._reader.read(x, y, None), twin._state
         dataset = dataset if dataset.convert is None else dataset.gather(0, dataset.size)
-        state.start(fitting.choose_optimizer(optimizer, state), twin.program.parameters)
+        single_steps.refuse_line_searches(optimizer := fitting.choose_optimizer(optimizer, state))
+        state.start(optimizer, twin.program.parameters)
         return twin._engine.plan(partial(twin._engine.train, dataset, dataset.size, np.zeros(1), state, None))
 
     def get_parameters(self) -> Array:

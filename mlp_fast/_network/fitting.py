@@ -1,5 +1,6 @@
 """From the arguments of `Network.fit` to a run of the trainer, and what any training learns of its input."""
 
+import copy
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -9,16 +10,22 @@ import numpy as np
 from .._data.arrays import as_numeric, check_same_order, is_sparse
 from .._data.dataset import ClassWeight
 from .._data.frames import InputNames
+from .._data.jacobians import known_derivatives
 from .._data.reader import DatasetReader
 from .._data.settings import check_choice, check_integer, check_number
+from .._engines.derivatives import refuse_rough_layers
+from .._engines.protocol import Engine
 from .._optimizers import OPTIMIZERS
 from .._optimizers.adaptive import Adam
 from .._optimizers.base import Optimizer
+from .._optimizers.bfgs import BFGS
 from .._optimizers.state import TrainingState
 from .._training import single_steps
 from .._training.history import History
 from .._training.loaders import ArrayLoader, Loader, Shuffler, StreamLoader
-from .._training.loop import Trainer
+from .._training.loop import Fit
+from .._training.mini_batches import MiniBatchTrainer
+from .._training.quasi_newton import QuasiNewtonTrainer, refuse_unsteady_loss
 from .._training.stopping import EarlyStopping
 from .._training.validation import Validation
 from . import assembly
@@ -26,6 +33,8 @@ from .objective import MeanLoss
 
 if TYPE_CHECKING:
     from .base import Callback, Metric, Network
+
+EPOCHS, BFGS_EPOCHS = 10, 2000
 
 
 def choose_optimizer(given: Optimizer | str | None, state: TrainingState) -> Optimizer:
@@ -69,17 +78,26 @@ def read_objective(network: Network, data: tuple[Any, Any, Any, ClassWeight | No
     return loss
 
 
+def _float64_twin(network: Network) -> Engine:
+    layers, rng = copy.deepcopy(network.layers), np.random.default_rng(0)  # it has nothing left to draw
+    twin = network._engine_type(assembly.lower(layers, network.loss, 0, rng, np.float64))
+    twin.configure(network.n_threads or 0, False)
+    return twin
+
+
 def prepare(
     network: Network,
     x: Any,
     y: Any,
     *,
     optimizer: Optimizer | str | None,
-    epochs: int,
+    epochs: int | None,
     batch_size: int | str | None,
     shuffle: object,
     sample_weight: Any,
     class_weight: ClassWeight | None,
+    jacobians: Any,
+    jacobian_weight: float,
     validation: Any,
     metric: Metric | None,
     patience: int | None,
@@ -90,19 +108,31 @@ def prepare(
     warn: bool,
 ) -> Callable[[], History]:
     """Check everything, and return the function that trains."""
-    engine, state, epochs = network._engine, network._state, check_integer("epochs", epochs, 0)
+    engine, state = network._engine, network._state
     optimizer = choose_optimizer(optimizer, state)
+    default_epochs = BFGS_EPOCHS if isinstance(optimizer, BFGS) else EPOCHS
+    epochs = default_epochs if epochs is None else check_integer("epochs", epochs, 0)
+    if isinstance(optimizer, BFGS):
+        refuse_unsteady_loss(engine.program, x if y is None else None, batch_size)
+    if jacobians is not None:
+        refuse_rough_layers(engine.program)
     order = Shuffler(shuffle, partial(engine.permutation, state.rng))
     names, reader = learning_reader(network)
     loader: Loader
     if y is not None:
+        given = x
         if not isinstance(x, np.ndarray) and not is_sparse(x):
-            check_same_order({"x": x, "y": y, "sample_weight": sample_weight})
+            check_same_order({"x": x, "y": y, "sample_weight": sample_weight, "jacobians": jacobians})
             x = as_numeric("x", names.learn("x", x))
+        known = (
+            None if jacobians is None else known_derivatives(jacobians, jacobian_weight, given, names, reader.inputs)
+        )
         data = x, y, sample_weight
-        loader = ArrayLoader(reader, data, validation, class_weight, batch_size, order, network._seed, epochs)
+        loader = ArrayLoader(reader, data, validation, class_weight, batch_size, order, network._seed, epochs, known)
         if warn and not (network._standardization and network._standardization.inputs.any()):
             reader.warn_of_offsets(x)
+    elif jacobians is not None:
+        raise ValueError("jacobians go with arrays x and y, not with batches")
     elif sample_weight is None:
         loader = StreamLoader(reader, x, validation, class_weight, batch_size, order, epochs)
     else:
@@ -122,7 +152,12 @@ def prepare(
         state.start(optimizer, engine.program.parameters)
     if epochs == 0:
         return History
-    known = y is not None and names.names == network._names.names and reader.learning is None
-    accept = None if known else partial(network._set_boundary, names, loader.reader.scales)
-    trainer = Trainer(engine, state, loader, stopping, held_out, gradient_norms, accept)
+    nothing_new = y is not None and names.names == network._names.names and reader.learning is None
+    accept = (lambda: None) if nothing_new else partial(network._set_boundary, names, loader.reader.scales)
+    fit = Fit(engine, state, loader, stopping, held_out, gradient_norms, accept)
+    trainer = (
+        QuasiNewtonTrainer(fit, partial(_float64_twin, network))
+        if isinstance(optimizer, BFGS)
+        else MiniBatchTrainer(fit)
+    )
     return partial(trainer.run, epochs, bound, progress, warn)

@@ -4,9 +4,13 @@ from typing import Any
 
 from .adaptive import Adam, AdamW, RMSprop
 from .base import Optimizer
+from .bfgs import BFGS
 from .sgd import SGD
+from .soap import SOAP
 
-OPTIMIZERS: dict[str, type[Optimizer]] = {"sgd": SGD, "rmsprop": RMSprop, "adam": Adam, "adamw": AdamW}
+OPTIMIZERS: dict[str, type[Optimizer]] = {
+    kind.__name__.lower(): kind for kind in (SGD, RMSprop, Adam, AdamW, SOAP, BFGS)
+}
 _BUILT_IN = frozenset(OPTIMIZERS.values())
 
 

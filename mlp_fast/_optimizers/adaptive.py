@@ -33,7 +33,7 @@ class RMSprop(Optimizer):
         The decay of the mean square.
     epsilon : float, default 1e-8
         Is added to the root.
-    l1, l2, weight_decay, clip_norm, convention, lazy : optional
+    l1, l2, weight_decay, clip_norm, convention, lazy, average : optional
         As for `Optimizer`.
 
     Examples
@@ -73,7 +73,7 @@ class Adam(Optimizer):
         The decays of the mean and of the mean square.
     epsilon : float, default 1e-8
         Is added to the root.
-    l1, l2, weight_decay, clip_norm, convention, lazy : optional
+    l1, l2, weight_decay, clip_norm, convention, lazy, average : optional
         As for `Optimizer`.
 
     Examples
@@ -122,7 +122,7 @@ class AdamW(Adam):
         Is added to the root.
     weight_decay : float, default 0.01
         As for `Optimizer`.
-    l1, l2, clip_norm, convention, lazy : optional
+    l1, l2, clip_norm, convention, lazy, average : optional
         As for `Optimizer`.
 
     Examples

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal
 from .._data.arrays import Array
 from .._data.settings import check_choice, check_flag, check_fraction, check_number
 from .._layers.packing import aligned_zeros
-from .._program.tensors import Parameters
+from .._program.tensors import Parameters, Tensor
 from .._storage.pickles import Versioned
 
 type LearningRate = float | Callable[[int], float]
@@ -18,6 +18,7 @@ SETTINGS: dict[str, Callable[[str, Any], Any]] = {
     "epsilon": lambda name, value: check_number(name, value, 1e-30),
     "nesterov": lambda name, value: bool(value),
     "lazy": check_flag,
+    "average": lambda name, value: None if value is None else check_number(name, value, 0, 1, above=True),
     **dict.fromkeys(("l1", "l2", "weight_decay"), check_number),
     **dict.fromkeys(("beta1", "beta2", "rho"), lambda name, value: check_number(name, value, 0, 1)),
     "momentum": check_fraction,
@@ -48,6 +49,9 @@ class Optimizer(Versioned):
     lazy : bool, default False
         On sparse input, leave the first layer's weights, their moments and their penalties alone for each input that is
         zero throughout the batch. A step's time then follows its non-zeros, and not the number of inputs.
+    average : float, optional
+        The decay, for each step, of a moving average of the parameters, such as 0.999. It is then what the network
+        holds, and so what is validated, predicted with and exported. Embeddings and lazy layers are not averaged.
 
     Attributes
     ----------
@@ -74,8 +78,10 @@ class Optimizer(Versioned):
     clip_norm: float | None = None
     convention: Literal["pytorch", "sklearn"] = "pytorch"
     lazy: bool = field(default=False, repr=False)
+    average: float | None = field(default=None, repr=False)
 
     n_moments: ClassVar[int] = 0
+    _checks: ClassVar[dict[str, Callable[[str, Any], Any]]] = SETTINGS
 
     def update(self, parameters: Array, gradient: Array, moments: Sequence[Array], rate: float, step: int) -> None:
         """Take one step on a run of the flat parameters, in place.
@@ -130,9 +136,8 @@ class Optimizer(Versioned):
         for run in parameters.runs:
             self.update(parameters.values[run], parameters.gradient[run], [each[run] for each in moments], rate, step)
 
-    @property
-    def _is_elementwise(self) -> bool:
-        """Whether it can update any of the parameters apart from the others."""
+    def _updates_rows_apart(self, table: Tensor) -> bool:
+        """Whether it can update any rows of this tensor without the others."""
         kind = type(self)
         return kind.update_tensors is Optimizer.update_tensors and kind.initial_state is Optimizer.initial_state
 
@@ -143,8 +148,8 @@ class Optimizer(Versioned):
         return {name: getattr(self, name) for name in ("l1", "l2", "weight_decay", "clip_norm", "convention", "lazy")}
 
     def __setattr__(self, name: str, value: Any) -> None:
-        super().__setattr__(name, SETTINGS[name](name, value) if name in SETTINGS else value)
-        if name == "lazy" and not value:  # a search's checkpoint knows an optimizer by its attributes or its repr
+        super().__setattr__(name, self._checks[name](name, value) if name in self._checks else value)
+        if name in ("lazy", "average") and not value:  # a checkpoint knows an optimizer by its attributes or its repr
             del vars(self)[name]
 
     def __repr__(self) -> str:

@@ -20,7 +20,7 @@ class SGD(Optimizer):
         With it, ``v = momentum * v + gradient`` takes the gradient's place.
     nesterov : bool, default False
         Step along ``gradient + momentum * v``.
-    l1, l2, weight_decay, clip_norm, convention, lazy : optional
+    l1, l2, weight_decay, clip_norm, convention, lazy, average : optional
         As for `Optimizer`.
 
     Examples

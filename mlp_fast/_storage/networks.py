@@ -22,7 +22,7 @@ from .._layers.weighted import Weighted
 from .._losses import LOSSES
 from .._losses.base import Loss
 from .._optimizers import OPTIMIZERS
-from .._optimizers.base import SETTINGS, Optimizer
+from .._optimizers.base import Optimizer
 from .._optimizers.schedules import SCHEDULES, Schedule
 from .._optimizers.state import TrainingState
 from .._program.tensors import Parameters
@@ -100,7 +100,7 @@ def _describe(part: Any, paths: Mapping[int, str] = {}) -> dict[str, Any]:
         ) from None
     described = {"type": name, "custom": type(part).__module__.partition(".")[0] != "mlp_fast"}
     if isinstance(part, Optimizer):  # its constructor may hide some behind **options
-        others = {key: value for key, value in vars(part).items() if key in SETTINGS and key not in arguments}
+        others = {key: value for key, value in vars(part).items() if key in part._checks and key not in arguments}
         described["assigned"] = _describe_settings(others, paths)
     return described | {"settings": _describe_settings(arguments, paths)}
 
@@ -177,7 +177,7 @@ class _Builder:
             raise TypeError(f"{name} is out of place")
         part = kind(**self.settings(description["settings"]))
         for key, value in self.settings(description.get("assigned", {})).items() if base is Optimizer else ():
-            setattr(part, check_choice("setting", key, {each: each for each in SETTINGS}), value)
+            setattr(part, check_choice("setting", key, {each: each for each in part._checks}), value)
         return part
 
     def settings(self, described: dict[str, Any]) -> dict[str, Any]:

@@ -22,19 +22,22 @@ class History(Versioned, Sequence[dict[str, float]]):
     Attributes
     ----------
     loss : list of float
-        The mean over the epoch's steps, with dropout and penalties.
+        The mean over the epoch's steps, with dropout and penalties. For BFGS, that after the iteration.
     penalty : list of float
         The part of `loss` that is L1 and L2 penalties.
     validation_loss, metric : list of float
         On the validation rows.
     learning_rate : list of float
-        At the epoch's first step.
+        At the epoch's first step. For BFGS, the step's length along its direction.
     gradient_norms : dict of str to list of float
         By layer: the mean over the epoch's steps, before clipping.
     best_epoch : int or None
-        With `patience`: the index of the epoch whose weights the network was left with.
+        With `patience`: the index of the epoch whose weights the network was left with. It is None if BFGS left
+        those that it began with.
     stopped_early : bool
         Whether `patience` or a callback ended the fit.
+    converged : bool
+        Whether BFGS ended it, because it could not lower the loss any further.
 
     Examples
     --------
@@ -52,6 +55,7 @@ class History(Versioned, Sequence[dict[str, float]]):
     gradient_norms: dict[str, list[float]] = field(default_factory=dict)
     best_epoch: int | None = None
     stopped_early: bool = False
+    converged: bool = False
 
     def __len__(self) -> int:
         return len(self.loss)
@@ -73,9 +77,8 @@ class History(Versioned, Sequence[dict[str, float]]):
     def __repr__(self) -> str:
         parts = [f"{len(self)} epoch{'s' * (len(self) != 1)}"]
         parts += [f"{name} {value:.4g}" for name, value in self._latest().items()]
-        parts += ["stopped early"] * self.stopped_early + [f"best_epoch {self.best_epoch}"] * (
-            self.best_epoch is not None
-        )
+        parts += ["stopped early"] * self.stopped_early + ["converged"] * self.converged
+        parts += [f"best_epoch {self.best_epoch}"] * (self.best_epoch is not None)
         return f"History({', '.join(parts)})"
 
     def plot(self) -> matplotlib.figure.Figure:

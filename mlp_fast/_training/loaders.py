@@ -1,13 +1,14 @@
 """Where an epoch's batches come from: arrays, or an iterable of batches."""
 
 import random
-from collections.abc import Callable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator, Sized
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._data.arrays import Array, as_contiguous, as_csr
 from .._data.dataset import Batch, ClassWeight, Dataset, holdout_split
+from .._data.jacobians import KnownDerivatives
 from .._data.reader import DatasetReader
 from .._data.sampling import sample_rows
 from .._data.settings import check_integer
@@ -56,6 +57,10 @@ class Loader:
     def epoch(self, state: TrainingState) -> Iterator[Steps]:
         raise NotImplementedError
 
+    def all_rows(self) -> Iterable[Dataset]:
+        """One pass over the training rows, in their own order."""
+        return (self.latest,)
+
     def seen(self) -> Dataset:
         """Training rows that stand for all."""
         return self.latest
@@ -87,6 +92,7 @@ class ArrayLoader(Loader):
         order: Shuffler,
         seed: int,
         epochs: int,
+        derivatives: KnownDerivatives | None,
     ) -> None:
         super().__init__(reader, batch_size, order, DEFAULT_BATCH)
         dataset = reader.read(*data)
@@ -99,6 +105,8 @@ class ArrayLoader(Loader):
             self.reader = reader = reader.learn_scales([reader.weigh(dataset, factors, "training")])
             dataset = reader.read(*data)._replace(order=kept)
         self.latest = reader.weigh(dataset, factors, "training")
+        if derivatives is not None:
+            self.latest = derivatives.join(self.latest, reader)
         if held is not None:
             self.validation = reader.weigh(dataset._replace(order=held), factors, "validation")
         else:
@@ -149,6 +157,15 @@ class StreamLoader(Loader):
             return Dataset(x, y, weights, has_ids=self.latest.has_ids).gather(0, len(y))
         return Dataset(as_csr("x", x, self.reader.dtype), y, weights)
 
+    def _read(self, batches: Iterable[Any]) -> Iterator[Dataset]:
+        for dataset in self.stream.read(batches):
+            self.latest = dataset
+            self._remember(dataset)
+            yield dataset
+
+    def all_rows(self) -> Iterable[Dataset]:
+        return self._read(self.stream.open())
+
     def epoch(self, state: TrainingState) -> Iterator[Steps]:
         batches = self.stream.open()
         try:
@@ -156,7 +173,5 @@ class StreamLoader(Loader):
         except TypeError:  # PyTorch's DataLoader has a __len__ that may refuse
             length = 0.0
         start = 0.0 if length else state.steady_fraction()
-        for index, dataset in enumerate(self.stream.read(batches)):
-            self.latest = dataset
-            self._remember(dataset)
+        for index, dataset in enumerate(self._read(batches)):
             yield from self._steps(dataset, state, start + index * length, length)

@@ -14,6 +14,7 @@ from .._data.reader import DatasetReader
 from .._engines.protocol import Engine, Outside
 from .._errors import DivergenceError
 from .._optimizers.base import Optimizer
+from .._optimizers.bfgs import BFGS
 from .._optimizers.schedules import Schedule
 from .._optimizers.state import TrainingState
 
@@ -43,6 +44,11 @@ def read_step(reader: DatasetReader, x: Any, y: Any, weights: Any, output_gradie
     if not callable(output_gradient):
         return batch, checked(output_gradient)
     return batch, lambda scores: checked(output_gradient(scores if scaler is None else scaler.restore(scores)))
+
+
+def refuse_line_searches(optimizer: Optimizer) -> None:
+    if isinstance(optimizer, BFGS):
+        raise ValueError("BFGS makes no single steps, but searches along a line: use fit, or pass another optimizer=")
 
 
 def _continues(optimizer: Optimizer, last: Optimizer | None) -> bool:
@@ -75,6 +81,7 @@ def checked_step(
     read: Callable[[StepData], CheckedData],
 ) -> float:
     """A step with a schedule or another optimizer, or on data that the `shortcut` leaves to `read`."""
+    refuse_line_searches(optimizer)
     (x, y, weights, output_gradient), loss, rate = data, None, None
     if _continues(optimizer, state.optimizer):
         state.optimizer = optimizer

@@ -44,6 +44,11 @@ class EarlyStopping:
         self.best = self.mark = math.inf  # the lowest so far, and the last that counted as progress
         self.stalled = 0
 
+    def set_baseline(self, loss: float, metric: float | None) -> None:
+        """The present weights are the best until an epoch does better."""
+        if math.isfinite(value := loss if metric is None else -metric):
+            self.best, self.best_values[:] = value, self.values
+
     def should_stop(self, history: History) -> bool:
         value = -history.metric[-1] if history.metric else (history.validation_loss or history.loss)[-1]
         if value < self.best:

@@ -52,6 +52,7 @@ cdef bint describe_weights(object weights, Dataset* data) noexcept:
 cdef bint describe_inputs(object x, Index width, Dataset* data) except -1:
     """Point `data` at all rows of an array, or of SparseRows."""
     data.sparse.starts, data.y.data, data.y.columns, data.weights.columns, data.order = NULL, NULL, 0, 0, NULL
+    data.jacobians.columns = 0
     if type(x) is SparseRows:
         data.sparse, data.x.rows, data.x.columns = (<SparseRows>x).matrix, (<SparseRows>x).rows, (<SparseRows>x).columns
     elif not describe_matrix(x, &data.x):
@@ -61,13 +62,17 @@ cdef bint describe_inputs(object x, Index width, Dataset* data) except -1:
 
 
 cdef int describe_dataset(tuple dataset, Index width, Dataset* data) except -1:
-    """Point `data` at (x, y, weights or None, order or None)."""
-    x, y, weights, order = dataset
+    """Point `data` at (x, y, weights or None, order or None), which derivatives and their weight may follow."""
+    x, y, weights, order = dataset[:4]
     cdef Index i
     if not describe_inputs(x, width, data):
         raise ValueError("the kernels were given data of the wrong type or width")
     if not (describe_columns(y, data.x.rows, &data.y) and describe_weights(weights, data)):
         raise ValueError("the kernels were given targets or weights of the wrong type or shape")
+    if len(dataset) > 4:
+        data.jacobian_weight = dataset[5]
+        if not describe_columns(dataset[4], data.x.rows, &data.jacobians):
+            raise ValueError("the kernels were given derivatives of the wrong type or shape")
     if order is not None:
         data.count = len(order)
         data.order = <const int64_t*>array_data(order, cnp.NPY_INT64, data.count)

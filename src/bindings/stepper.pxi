@@ -73,6 +73,7 @@ cdef class Stepper(TrainingRun):
     """For one program and loss, and for a TrainingState while its moments and all settings but the rate stay."""
 
     cdef readonly Program program
+    cdef public int64_t last_step  # of the optimizer: one that only Python may ask for, or 0
     cdef BoundLoss bound_loss
     cdef real low, high  # of the targets
     cdef tuple trainable, moments
@@ -137,6 +138,8 @@ cdef class Stepper(TrainingRun):
         cdef int64_t* counter = <int64_t*>cnp.PyArray_DATA(self.count)
         cdef StepShape shape
         if not self.is_current() or (weights is not None if summed else self.bound_loss is None):
+            return None
+        if counter[0] + 1 == self.last_step and not checked:
             return None
         if not describe_inputs(x, program.inputs, data) or program.sparse != (data.sparse.starts != NULL):
             return None

@@ -166,13 +166,19 @@ cdef inline vec row_losses(const Loss* loss, Scores z) noexcept nogil:
     return gaussian(z)
 
 
+cdef inline void add_losses(const Chunk* chunk, Index row, Index stop, vec losses) noexcept nogil:
+    cdef double total = sum_lanes(if_less(lane_numbers(), splat(stop - row), losses, zero()))
+    chunk.loss_sums[row // LOSS_ROWS] += total
+    if total - total != 0 and chunk.context.overflows != NULL:
+        atomic_add(chunk.context.overflows, 1)
+
+
 cdef void apply_loss(const Call* call, const Chunk* chunk, Span rows) noexcept nogil:
     """Add the weighted losses of each LOSS_ROWS rows to a sum, and turn their scores into the gradient."""
     cdef const Context* context = chunk.context
     cdef Index row = rows.start
     cdef real ones[LANES]
     cdef Scores z = Scores(NULL, NULL, &ones[0], call.target.width, chunk.stride, 0, <real>context.loss_scale)
-    cdef double total
     store(ones, one())
     if call.other != NULL and call.other.width > 1:
         z.weight_stride = chunk.stride
@@ -180,12 +186,7 @@ cdef void apply_loss(const Call* call, const Chunk* chunk, Span rows) noexcept n
         z.values, z.targets = chunk.space + call.target.panel + row, chunk.space + call.source.panel + row
         if call.other != NULL:
             z.weights = chunk.space + call.other.panel + row
-        total = sum_lanes(
-            if_less(lane_numbers(), splat(rows.stop - row), row_losses(<const Loss*>context.ending, z), zero())
-        )
-        chunk.loss_sums[row // LOSS_ROWS] += total
-        if total - total != 0 and context.overflows != NULL:
-            atomic_add(context.overflows, 1)
+        add_losses(chunk, row, rows.stop, row_losses(<const Loss*>context.ending, z))
         row += LANES
 
 

@@ -11,9 +11,9 @@ from simd.vector cimport (
     with_sign_of, zero,
 )
 # from simd/elementary.pxi use Dual, exp_negative, expm1_negative, log1p_unit, normal_tail, sine_cosine, sine_limit
-# from program/binding.pxi use BoundOp, OpKind, register_op
+# from program/binding.pxi use BoundOp
 # from program/planner.pxi use Plan
-# from ops/shared.pxi use multiply_panels, plan_slope
+# from ops/shared.pxi use multiply_panels
 
 cpdef enum ActivationCode:  # each is an op of the same name, in lower case
     RELU
@@ -198,7 +198,7 @@ cdef int bind_activation(Op* op, BoundOp given) except -1:
     return 0
 
 
-cdef int plan_activation(Plan plan, Op* op) except -1:
+cdef int plan_plain_activation(Plan plan, Op* op) except -1:
     cdef Buffer* x = op.target
     cdef bint rectifies = (<const Activation*>op.arguments).code == RELU
     x.has_zeros = rectifies
@@ -225,8 +225,3 @@ cdef int plan_activation(Plan plan, Op* op) except -1:
 
 
 cdef dict ACTIVATION_CODES = {member.name.lower(): member.value for member in ActivationCode}
-for activation_name in ACTIVATION_CODES:
-    register_op(activation_name, OpKind(
-        bind=bind_activation, plan_forward=plan_activation, plan_backward=plan_slope,
-        arity=1, in_place=True, applies_gate=False,
-    ))

@@ -30,6 +30,8 @@ cdef struct Optimizer:
     real* parameters
     real* first  # the moment that decays by beta1
     real* second  # the moment that decays by beta2
+    real* average  # of the parameters, or NULL
+    double average_decay
 
 cdef struct StepSettings:  # the factors of one step
     real beta1, rest1, beta2, rest2, epsilon
@@ -37,6 +39,7 @@ cdef struct StepSettings:  # the factors of one step
     real scale  # of the gradient, from clipping
     real l1, l2
     real keep  # the fraction of a weight that decoupled decay leaves
+    real newest  # the weight of the new parameters in their average
     bint penalises
 
 # The gradient of a run is the sum of `count` arrays, `jump` apart. Whoever reads it then writes its
@@ -55,12 +58,14 @@ cdef int describe_optimizer(
         epsilon=given.get("epsilon", 0), l1=given["l1"], l2=given["l2"],
         weight_decay=given["weight_decay"], clip_norm=given["clip_norm"] or 0,
         sklearn=given["convention"] == "sklearn", lazy=given["lazy"], parameters=real_data(parameters, size),
-        first=NULL, second=NULL,
+        first=NULL, second=NULL, average=NULL, average_decay=given.get("average", 0),
     )
+    if "average" in given:  # it follows the moments
+        optimizer.average = <real*>array_data(moments[len(moments) - 1], real_type(), size)
     if optimizer.code in (MOMENTUM, NESTEROV, ADAM):
         optimizer.first = <real*>array_data(moments[0], real_type(), size)
     if optimizer.code in (RMSPROP, ADAM):
-        optimizer.second = <real*>array_data(moments[len(moments) - 1], real_type(), size)
+        optimizer.second = <real*>array_data(moments[<int>(optimizer.code == ADAM)], real_type(), size)
     return 0
 
 
@@ -78,6 +83,7 @@ cdef StepSettings settings_at(
     return StepSettings(
         beta1=optimizer.beta1, rest1=rest1, beta2=optimizer.beta2, rest2=1 - optimizer.beta2, epsilon=epsilon,
         rate=-rate, scale=1, l1=optimizer.l1 * penalty_scale, l2=optimizer.l2 * penalty_scale, keep=keep,
+        newest=max(1 - optimizer.average_decay, 9.0 / (count + 8)),
         penalises=optimizer.l1 != 0 or optimizer.l2 != 0 or optimizer.weight_decay != 0,
     )
 
@@ -86,6 +92,7 @@ cdef inline void shift_state(Optimizer* optimizer, Index offset) noexcept nogil:
     optimizer.parameters += offset
     optimizer.first = offset_or_null(optimizer.first, offset)
     optimizer.second = offset_or_null(optimizer.second, offset)
+    optimizer.average = offset_or_null(optimizer.average, offset)
 
 
 cdef Gradient as_two(Gradient gradient, Index count) noexcept nogil:
@@ -116,24 +123,27 @@ cdef struct Update:  # an optimizer and a step's settings as vectors, at the sta
     real* parameters
     real* first
     real* second
+    real* average
     Gradient gradient
     bint penalised, clipped
-    vec beta1, rest1, beta2, rest2, epsilon, rate, scale, l1, l2, keep, penalty
+    vec beta1, rest1, beta2, rest2, epsilon, rate, scale, l1, l2, keep, newest, penalty
     vec probe  # finite unless an update has overflowed
 
 
-cdef inline void update_vector(Update* run, UpdateRule code, Index i, Index left) noexcept nogil:
-    cdef vec old = load_up_to(run.parameters + i, left), weight = old
-    cdef vec gradient = gradient_at(run.gradient, i, left)
-    cdef vec pull, direction, moment
+cdef inline vec completed_gradient(Update* run, vec weight, Index i, Index left) noexcept nogil:
+    cdef vec gradient = gradient_at(run.gradient, i, left), pull
     if run.clipped:
         gradient *= run.scale
     if run.penalised:
         pull = run.l1 * sign(weight)
         run.penalty = fused(weight, fused(splat(0.5) * run.l2, weight, pull), run.penalty)
         gradient += fused(run.l2, weight, pull)
-        weight *= run.keep
-    direction = gradient
+    return gradient
+
+
+cdef inline void update_vector(Update* run, UpdateRule code, Index i, Index left) noexcept nogil:
+    cdef vec old = load_up_to(run.parameters + i, left), weight = old * run.keep if run.penalised else old
+    cdef vec gradient = completed_gradient(run, old, i, left), direction = gradient, moment
     if code == MOMENTUM or code == NESTEROV or code == ADAM:
         direction = fused(run.beta1, load_up_to(run.first + i, left), run.rest1 * gradient)
         store_up_to(run.first + i, direction, left)
@@ -151,6 +161,9 @@ cdef inline void update_vector(Update* run, UpdateRule code, Index i, Index left
         weight = if_equal(weight - weight, zero(), weight, old)
     store_up_to(run.parameters + i, weight, left)
     broadcast(run.gradient, i, weight, left)
+    if run.average != NULL:
+        moment = load_up_to(run.average + i, left)
+        store_up_to(run.average + i, fused(run.newest, weight - moment, moment), left)
 
 
 cdef inline void update_run(Update* run, UpdateRule code, Index count) noexcept nogil:
@@ -176,20 +189,22 @@ cdef double update_parameters(
         parameters=optimizer.parameters + offset,
         first=offset_or_null(optimizer.first, offset),
         second=offset_or_null(optimizer.second, offset),
+        average=offset_or_null(optimizer.average, offset),
         gradient=gradient,
         penalised=penalised and settings.penalises,
         clipped=settings.scale != 1,
         beta1=splat(settings.beta1), rest1=splat(settings.rest1), beta2=splat(settings.beta2),
         rest2=splat(settings.rest2), epsilon=splat(settings.epsilon), rate=splat(settings.rate),
         scale=splat(settings.scale), l1=splat(settings.l1), l2=splat(settings.l2), keep=splat(settings.keep),
-        penalty=zero(), probe=zero(),
+        newest=splat(settings.newest), penalty=zero(), probe=zero(),
     )
     # The usual runs are spelled out, so that the compiler drops their tests.
-    if optimizer.code == ADAM and not (run.penalised or run.clipped) and gradient.count == 1 and not gradient.receivers:
-        run.penalised, run.clipped, run.gradient.count, run.gradient.receivers = False, False, 1, 0
+    cdef bint usual = optimizer.code == ADAM and not (run.penalised or run.clipped) and run.average == NULL
+    if usual and gradient.count == 1 and not gradient.receivers:
+        run.penalised, run.clipped, run.average, run.gradient.count, run.gradient.receivers = False, False, NULL, 1, 0
         update_run(&run, ADAM, count)
-    elif optimizer.code == ADAM and not (run.penalised or run.clipped) and gradient.count == gradient.receivers == 2:
-        run.penalised, run.clipped, run.gradient.count, run.gradient.receivers = False, False, 2, 2
+    elif usual and gradient.count == gradient.receivers == 2:
+        run.penalised, run.clipped, run.average, run.gradient.count, run.gradient.receivers = False, False, NULL, 2, 2
         update_run(&run, ADAM, count)
     elif optimizer.code == ADAM:
         update_run(&run, ADAM, count)
@@ -199,6 +214,20 @@ cdef double update_parameters(
         update_run(&run, optimizer.code, count)
     run.penalty += run.probe - run.probe
     return sum_lanes(run.penalty) if nonzero_lanes(run.penalty) else 0
+
+
+cdef double complete_gradient(
+    const StepSettings* settings, const real* weights, Gradient gradient, Index count, real* target
+) noexcept nogil:
+    """Store a run's gradient as an update would take it, and return the penalty."""
+    cdef Update run
+    cdef Index i = 0
+    run.gradient, run.clipped, run.penalised = as_two(gradient, count), True, settings.l1 != 0 or settings.l2 != 0
+    run.scale, run.l1, run.l2, run.penalty = splat(settings.scale), splat(settings.l1), splat(settings.l2), zero()
+    while i < count:
+        store_up_to(target + i, completed_gradient(&run, load_up_to(weights + i, count - i), i, count - i), count - i)
+        i += LANES
+    return sum_lanes(run.penalty) if run.penalised else 0
 
 
 cdef inline void prefetch_state(const Optimizer* optimizer, Index offset, Index count) noexcept nogil:

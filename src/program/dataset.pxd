@@ -27,6 +27,8 @@ cdef struct Dataset:
     SparseMatrix sparse
     Matrix y
     Matrix weights  # of no column, of one, or of one for each of y
+    Matrix jacobians  # of no column, or of one for each output and input
+    double jacobian_weight
     const int64_t* order  # or NULL for the rows as they stand
     Index count  # of rows to visit
 

@@ -3,7 +3,7 @@
 from platform.indexing cimport Index, Span
 from platform.system cimport atomic_add
 from program.dataset cimport Dataset, Matrix, convert, is_plain, source_row, value_at
-from program.types cimport INPUTS, TARGETS, Buffer, Call, Chunk, panel_at, rows_at
+from program.types cimport INPUTS, JACOBIANS, TARGETS, Buffer, Call, Chunk, panel_at, rows_at
 from simd.vector cimport LANES, all_finite, copy_values, load, load_up_to, real, store
 # from simd/transpose.pxi use transpose, transpose_squares
 
@@ -47,6 +47,8 @@ cdef void to_rows(const Call* call, const Chunk* chunk, Span units) noexcept nog
 
 cdef inline const Matrix* origin_of(const Chunk* chunk, const Buffer* buffer) noexcept nogil:
     cdef const Dataset* data = &chunk.context.data
+    if buffer.origin == JACOBIANS:
+        return &data.jacobians
     return &data.x if buffer.origin == INPUTS else &data.y if buffer.origin == TARGETS else &data.weights
 
 

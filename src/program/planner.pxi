@@ -25,7 +25,7 @@ cdef enum Ending:  # of the forward pass
 
 cdef struct Request:  # all that a plan depends on, but for which ops learn
     Index rows  # of a chunk, at most
-    Index targets, weights  # columns of y, and of the weights
+    Index targets, weights, jacobians  # columns of each
     Ending ending
     bint backward  # from the loss, or else from a gradient that is given as y
     bint input_gradient
@@ -196,8 +196,14 @@ cdef class Plan(Arena):
         self, GradientKernel kernel, const char* name, const Op* op, Tensor tensor, Blocking blocking
     ) except -1:
         """It runs after the whole backward pass."""
-        if tensor.offset != ABSENT:
-            (<GradientCall*>self.passes.gradients)[tensor.number] = GradientCall(kernel, op, tensor, blocking, name)
+        cdef GradientCall* first = <GradientCall*>self.passes.gradients + tensor.number
+        cdef GradientCall* earlier = NULL
+        if tensor.offset == ABSENT:
+            return 0
+        if first.kernel != NULL:
+            earlier = <GradientCall*>self.allocate(sizeof(GradientCall))
+            earlier[0] = first[0]
+        first[0] = GradientCall(kernel, op, tensor, blocking, name, earlier)
         return 0
 
     cdef Index reserve_panel(self, Index units) noexcept:

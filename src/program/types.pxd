@@ -25,6 +25,7 @@ cdef enum Origin:
     INPUTS
     TARGETS
     WEIGHTS
+    JACOBIANS
 
 cdef struct Buffer:
     Index width, row_stride
@@ -143,6 +144,7 @@ cdef struct GradientCall:
     Tensor tensor
     Blocking blocking
     const char* name
+    const GradientCall* next  # a further term of the same gradient, or NULL
 
 
 cdef inline Index padded(Index width) noexcept nogil:

@@ -32,6 +32,8 @@ cdef struct Division:
     bint whole_batch  # whether an op needs all rows at once, so that the batch is one micro-batch
     bint updating  # otherwise one batch's gradient is the result
     bint measuring  # whether the gradient's norm is needed before the update
+    bint rotating  # whether the update needs each weight's whole gradient
+    bint several_terms  # whether a chunk adds to a gradient more than once, and so not as a shard's sum would
     # From those alone.
     Index micro_batch
     Index block_rows  # whose inputs should stay in cache from block to block
@@ -71,7 +73,7 @@ cdef inline bint sums_like_halves(const Division* division, Index shards) noexce
     cdef Index chunks = chunk_count(division.micro_batch)
     if shards == 2:
         return chunks >= 2 and division.micro_batch <= tuning.micro_batch_rows
-    return shards == chunks and shards <= 4 and division.batch <= tuning.micro_batch_rows
+    return shards == chunks <= 4 and not division.several_terms and division.batch <= tuning.micro_batch_rows
 
 
 cdef void fit_to_team(Division* division, int threads, double work) noexcept nogil:
@@ -122,4 +124,5 @@ cdef inline Index partial_sum_count(const Division* division, int threads) noexc
 
 
 cdef inline bint fuses_update(const Division* division) noexcept nogil:
-    return division.updating and not (division.measuring or division.shards) and division.batch <= division.micro_batch
+    cdef bint needs_sums = division.measuring or division.rotating or division.shards
+    return division.updating and not needs_sums and division.batch <= division.micro_batch

@@ -42,6 +42,15 @@ cdef inline void run_passes(const Training* job, ThreadGroup group) noexcept nog
     run_calls(job.passes.backward, &group)
 
 
+cdef inline void block_gradient(
+    const ParameterBlock* block, const Chunk* chunk, real* target, Index stride, bint accumulate
+) noexcept nogil:
+    cdef ParameterBlock term = block[0]
+    while term.call != NULL:
+        term.call.kernel(&term, chunk, target, stride, accumulate)
+        term.call, accumulate = term.call.next, True
+
+
 cdef inline Span chunks_of(const Division* division, Span shards, Index count) noexcept nogil:
     return Span(count * shards.start // division.shards, count * shards.stop // division.shards)
 
@@ -54,7 +63,7 @@ cdef bint shard_gradient(Training* job, const ThreadState* state, Index shard) n
     cdef Span mine = chunks_of(&job.division, state.shards, count)
     cdef bint joins = (
         shard & 1 and state.shards_in_a_sum > 1 and chunks.stop - chunks.start == 1
-        and state.now.opens and state.now.closes
+        and state.now.opens and state.now.closes and not job.division.several_terms
     )
     cdef real* gradient = job.gradients + (shard - joins) * job.gradient_jump
     cdef Chunk chunk
@@ -75,7 +84,7 @@ cdef bint shard_gradient(Training* job, const ThreadState* state, Index shard) n
         for i in range(job.passes.tensors):
             if job.passes.gradients[i].kernel != NULL:
                 tensor = whole_tensor(&job.passes.gradients[i])
-                tensor.call.kernel(&tensor, &chunk, gradient + tensor.offset, tensor.stride, accumulate)
+                block_gradient(&tensor, &chunk, gradient + tensor.offset, tensor.stride, accumulate)
         accumulate = True
     if not accumulate:
         memset(gradient, 0, job.division.parameters * sizeof(real))
@@ -112,7 +121,7 @@ cdef void sum_chunks(
 ) noexcept nogil:
     cdef Index c
     for c in range(some.start, some.stop):
-        block.call.kernel(block, &chunks[c], target, stride, accumulate or c > some.start)
+        block_gradient(block, &chunks[c], target, stride, accumulate or c > some.start)
 
 
 cdef void shared_gradient(Training* job, ThreadState* state) noexcept nogil:

@@ -28,8 +28,9 @@ cdef dict report_training(const Training* job):
     calls = report_calls("forward", job.passes.forward) + report_calls("backward", job.passes.backward)
     for i in range(job.passes.tensors):
         gradient = &job.passes.gradients[i]
-        if gradient.kernel != NULL:
+        while gradient != NULL and gradient.kernel != NULL:
             calls.append(("gradient", gradient.name.decode(), gradient.op.number, "", False))
+            gradient = gradient.next
     if job.passes.tensors or job.passes.table_op != NULL:
         calls.append(("step", job.accumulate.name.decode(), None, "", False))
     for i in range(job.closing_count):

@@ -18,6 +18,7 @@ from simd.vector cimport HAS_PAIRS, LANES, real
 # from program/binding.pxi use BoundOp
 # from program/planner.pxi use HEAD, LOSS, Ending, Plan, Request
 # from losses/losses.pxi use plan_loss
+# from losses/derivatives.pxi use plan_derivative_loss
 # from losses/heads.pxi use plan_head
 # from runtime/predict.pxi use MAX_CHUNKS, Prediction, chunks_for, prediction_worker
 # from runtime/scratch.pxi use Scratch
@@ -81,6 +82,7 @@ cdef class Runner:
         request.rows, request.ending, request.training = min(rows, <Index>CHUNK_ROWS), ending, training
         request.bfloat16, request.tuning_version = HAS_PAIRS and self.bfloat16, tuning_version
         request.targets, request.weights = data.y.columns, data.weights.columns
+        request.jacobians = data.jacobians.columns
         return request
 
     cdef Plan plan_for(self, Request* request, bytes learns, const Dataset* data):
@@ -104,6 +106,8 @@ cdef class Runner:
             plan_head(plan)
         elif request.ending == LOSS:
             plan_loss(plan)
+            if request.jacobians:
+                plan_derivative_loss(plan)
         if request.backward:
             plan.plan_backward()
         if len(self.plans) >= MAX_PLANS:
@@ -133,7 +137,7 @@ cdef class Runner:
 
     cdef double forward_work(self, const Dataset* data, Index rows) noexcept:
         """FMAs for one row, in a chunk of `rows`."""
-        cdef double work = self.row_work
+        cdef double work = self.row_work * (1 + min(self.inputs, self.outputs, data.jacobians.columns))
         if self.sparse and data.x.rows:
             work += self.nonzero_work * (data.sparse.starts[data.x.rows] / <double>data.x.rows)
         # Few rows either leave lanes empty or wait for the weights to arrive.

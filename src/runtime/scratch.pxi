@@ -10,6 +10,7 @@ from program.types cimport Chunk, Op, ParameterBlock, padded, reserve
 from simd.arrays cimport real_type
 from simd.vector cimport LANES, LINE, offset_or_null, real
 # from program/planner.pxi use TABLE_RESULT
+# from optimizers/rotations.pxi use fetch_bases, lay_out_rotations
 # from runtime/division.pxi use MAX_SHARDS, Division, chunks_in, fuses_update, gradient_count, loss_sum_count,
 #     ownership_for
 # from runtime/blocks.pxi use cut_blocks
@@ -72,7 +73,10 @@ cdef int allocate_training(Training* job, Scratch scratch, real* gradient) excep
     cdef Index penalties = reserve_bytes(&used, sum_count(job) * sizeof(double))
     cdef Index squares = reserve_bytes(&used, sum_count(job) * sizeof(double))
     cdef Index blocks = reserve_bytes(&used, job.blocks.count * sizeof(ParameterBlock))
+    cdef Index rotations = reserve(&used, lay_out_rotations(&job.rotations, NULL))
     cdef real* room = scratch.room(used)
+    lay_out_rotations(&job.rotations, room + rotations)
+    fetch_bases(&job.rotations)
     job.space, job.copies, job.block_space = room + space, room + copies, room + block_space
     job.gradients, job.results[<int>TABLE_RESULT] = room + gradients if own_gradient else gradient, room + deltas
     job.loss_sums, job.penalties = <double*>(room + loss_sums), <double*>(room + penalties)

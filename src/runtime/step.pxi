@@ -18,9 +18,10 @@ from simd.vector cimport LINE, copy_values, real, sum_and_clear
 # from runtime/blocks.pxi use add_up_block, collect_block, collect_run, is_mine, my_blocks, update_block
 # from runtime/entries.pxi use TABLE_PARTS, Entry, UsedRow
 # from runtime/training.pxi use SUM_STRIDE, MicroBatch, StepCall, ThreadState, Training, is_lazy, micro_batch_at,
-#     record_penalty, skips_update, sum_count
+#     record_penalty, skips_update, sum_count, works_from_copies
 # from runtime/gradients.pxi use sharded_gradient, shared_gradient, shared_gradient_and_update
 # from runtime/tables.pxi use find_rows, measure_rows, update_all_rows, update_used_rows, write_row_gradients
+# from runtime/rotated_update.pxi use rotated_update, rotation_of
 
 
 cdef double batch_scale(const Training* job, const MicroBatch* now, Thread* thread) noexcept nogil:
@@ -71,17 +72,12 @@ cdef void measure_and_clip(Training* job, ThreadState* state) noexcept nogil:
         state.settings.scale = job.optimizer.clip_norm / math.sqrt(total)
 
 
-cdef inline bint works_from_copies(const Training* job, const Thread* thread) noexcept nogil:
-    cdef const Division* division = &job.division
-    return division.updating and division.shards and thread.size > 1 and job.context.data.count > division.batch
-
-
 cdef inline bint updates_in_one_run(const Training* job, const ThreadState* state) noexcept nogil:
     """If nothing is summed over blocks, and all learn, each thread takes an even part of the flat vector."""
     cdef const Division* division = &job.division
     return (
         division.shards and job.blocks.parameters == division.parameters
-        and not (division.measuring or state.settings.penalises)
+        and not (division.measuring or division.rotating or state.settings.penalises)
     )
 
 
@@ -99,7 +95,7 @@ cdef void apply_update(Training* job, ThreadState* state) noexcept nogil:
         return
     for i in range(state.blocks.start, state.blocks.stop):
         block = &job.blocks.blocks[i]
-        if is_mine(block, state.parameters):
+        if is_mine(block, state.parameters) and rotation_of(job, block.call) == NULL:
             gradient.values = job.gradients + block.offset
             record_penalty(job, state, i, update_block(&job.optimizer, &state.settings, block, gradient, block.stride))
 
@@ -127,6 +123,8 @@ cdef void plan_step(Training* job) noexcept nogil:
         close_with(job, StepCall(reduce_gradient, "reduce"))
     if division.measuring:
         close_with(job, StepCall(measure_and_clip, "measure_and_clip"))
+    if division.rotating:
+        close_with(job, StepCall(rotated_update, "rotated_update"))
     if division.updating and not fuses_update(division):
         close_with(job, StepCall(apply_update, "update"))
     if has_table and not division.updating:

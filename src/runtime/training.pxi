@@ -11,13 +11,14 @@ from simd.vector cimport LANES, real
 # from ops/batch_norm.pxi use batch_rows
 # from losses/losses.pxi use Loss
 # from optimizers/update.pxi use Gradient, Optimizer, StepSettings
+# from optimizers/rotations.pxi use Rotations
 # from runtime/division.pxi use Division
 # from runtime/blocks.pxi use Blocks
 # from runtime/entries.pxi use TABLE_PARTS, Entries, most_entries
 
 cdef enum:
     SUM_STRIDE = 16  # doubles between sums that different threads write
-    MAX_CLOSING = 6
+    MAX_CLOSING = 7
 
 cdef struct MicroBatch:
     Index step, batch_rows
@@ -54,6 +55,7 @@ cdef struct Training:
     Passes passes
     Loss loss
     Optimizer optimizer, table_optimizer  # alike, but for where their arrays start
+    Rotations rotations
     Division division
     Blocks blocks
     StepCall accumulate  # for each micro-batch
@@ -113,6 +115,11 @@ cdef inline Index sum_count(const Training* job) noexcept nogil:
 
 cdef inline bint is_lazy(const Training* job) noexcept nogil:
     return job.passes.table_op.table.lookups or job.optimizer.lazy or not job.division.updating
+
+
+cdef inline bint works_from_copies(const Training* job, const Thread* thread) noexcept nogil:
+    cdef const Division* division = &job.division
+    return division.updating and division.shards and thread.size > 1 and job.context.data.count > division.batch
 
 
 cdef inline bint skips_update(Training* job) noexcept nogil:

@@ -12,8 +12,10 @@ from simd.arrays cimport array_data, real_type
 from simd.vector cimport LANES, copy_values, real
 # from platform/tuning.pxi use CHUNK_ROWS, UPDATE_WORK, tuning
 # from platform/team.pxi use run_released, threads_for
+# from program/binding.pxi use Arena
 # from program/planner.pxi use Ending, Plan, Request
-# from optimizers/update.pxi use describe_optimizer, shift_state
+# from optimizers/update.pxi use ADAM, describe_optimizer, shift_state
+# from optimizers/rotations.pxi use Rotation, Rotations, describe_side, rotation_work
 # from runtime/division.pxi use BANDS, Division, divide_batch, fit_to_team, longest_chunk
 # from runtime/blocks.pxi use cut_blocks, whole_tensor
 # from runtime/entries.pxi use most_entries
@@ -36,6 +38,7 @@ cdef class TrainingRun:
     cdef double loss, work  # of one batch, and of one micro-batch
     cdef int planned  # the threads that its memory is laid out for
     cdef ThreadTuner tuner
+    cdef Arena arena
 
     cdef int begin(self, Runner runner, Index batch, Ending ending, bytes learns, bint input_gradient, step) except -1:
         """The job has its data, and says whether it updates and measures."""
@@ -46,7 +49,7 @@ cdef class TrainingRun:
             raise ValueError("the kernels were given no rows, or were not told of each op whether it learns")
         division.ops, division.whole_batch = runner.op_count, step is not None and runner.needs_whole_batch(learns)
         cdef double row_work = 3 * runner.forward_work(&job.context.data, min(division.batch, <Index>CHUNK_ROWS))
-        division.natural_shards = 0
+        division.natural_shards, division.several_terms = 0, job.context.data.jacobians.columns > 0
         divide_batch(division, row_work)
         cdef Request request = runner.request_for(&job.context.data, longest_chunk(division), ending, step is not None)
         request.backward, request.input_gradient = True, input_gradient
@@ -58,6 +61,7 @@ cdef class TrainingRun:
         job.blocks = cut_blocks(&job.passes, division.block_rows, BANDS, 0, NULL)
         self.work = row_work * division.micro_batch
         self.work += division.updating * <double>UPDATE_WORK * job.blocks.parameters / LANES
+        self.work += rotation_work(&job.rotations) / LANES
         if job.passes.table_op != NULL:
             self.work += self.count_entries() * division.micro_batch / division.batch
         job.slice_rows = <Index>(division.micro_batch * (tuning.slice_work / 64.0 / self.work))
@@ -79,6 +83,24 @@ cdef class TrainingRun:
         job.optimizer = job.table_optimizer
         shift_state(&job.optimizer, runner.table_size)
         job.division.updating, job.division.measuring = True, job.norms != NULL or job.optimizer.clip_norm > 0
+        if job.optimizer.lazy or not runner.sparse:  # the average of a row that is seldom used would lag far behind
+            job.table_optimizer.average = NULL
+        return self.set_rotations(runner, given) if given.get("rotations") else 0
+
+    cdef int set_rotations(self, Runner runner, dict given) except -1:
+        cdef Rotations* rotations = &self.job.rotations
+        cdef Rotation* r
+        self.arena, self.job.division.rotating = Arena(), True
+        self.arena.held.append(given["rotations"])
+        rotations.each = <Rotation*>self.arena.allocate(len(given["rotations"]) * sizeof(Rotation))
+        rotations.statistics_every, rotations.statistics_decay = given["statistics_every"], given["statistics_decay"]
+        for weight, left, right in given["rotations"]:
+            r = &rotations.each[rotations.count]
+            r.offset, (r.rows, r.columns) = weight.offset - runner.table_size, weight.shape
+            if not 0 <= r.offset <= runner.size - r.rows * r.columns or self.job.optimizer.code != ADAM:
+                raise ValueError("the kernels were given a weight that they cannot rotate")
+            r.left, r.right = describe_side(left, r.rows), describe_side(right, r.columns)
+            rotations.count += 1
         return 0
 
     cdef int set_gradient(self, Runner runner, cnp.ndarray gradient) except -1:

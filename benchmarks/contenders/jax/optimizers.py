@@ -13,9 +13,11 @@ from ...cases import Case
 RATE = 1e-3
 
 
-def adam(parameter: Any, gradient: Any, count: Any, mean: Any, square: Any, rate: Any = RATE) -> tuple[Any, ...]:
-    mean, square = 0.9 * mean + 0.1 * gradient, 0.999 * square + 0.001 * gradient * gradient
-    rate *= jnp.sqrt(1 - 0.999**count) / (1 - 0.9**count)
+def adam(
+    parameter: Any, gradient: Any, count: Any, *moments: Any, rate: Any = RATE, beta1: float = 0.9, beta2: float = 0.999
+) -> tuple[Any, ...]:
+    mean, square = beta1 * moments[0] + (1 - beta1) * gradient, beta2 * moments[1] + (1 - beta2) * gradient * gradient
+    rate *= jnp.sqrt(1 - beta2**count) / (1 - beta1**count)
     return parameter - rate * mean / (jnp.sqrt(square) + 1e-8), mean, square
 
 

@@ -33,7 +33,7 @@ from ._network.assembly import check_activation
 from ._network.ensembles import open_model, save_model
 from ._optimizers import OPTIMIZERS
 from ._storage.archive import checksum
-from ._storage.migrations import upgrade_fingerprint
+from ._storage.migrations import upgrade_fine_stage, upgrade_fingerprint
 from ._storage.pickles import Versioned, pickle_state, unpickle_state
 from ._training.metrics import metrics_for
 from ._training.plotting import new_figure, spans_decades
@@ -84,6 +84,7 @@ __all__ = [
     "save_model",
     "spans_decades",
     "unpickle_state",
+    "upgrade_fine_stage",
     "upgrade_fingerprint",
     "worker_count",
 ]

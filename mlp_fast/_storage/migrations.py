@@ -267,3 +267,51 @@ def upgrade_fingerprint(found: dict[str, str], today: dict[str, str], arrays: Se
         "functions": found.get("functions", today["functions"]),  # format 1 knew them by name alone
         "python": "",
     }
+
+
+def upgrade_fine_stage(
+    positions: Array, scores: dict[int, tuple[float, float]], lengths: list[int], count: int, rng: np.random.Generator
+) -> dict[str, list[list[float]]]:
+    """Work out the plan of a search's fine stage, for a checkpoint that has fine trials but no plan.
+
+    Such a stage was drawn all at once, from where the best fifth of the coarse trials lay.
+
+    Parameters
+    ----------
+    positions : ndarray of shape (trials, keys)
+        Of the coarse trials, as shares of each key's range. The keys are sorted.
+    scores : dict of int to (float, float)
+        The score and the validation loss of each coarse trial that has them.
+    lengths : list of int
+        Of each key's list, or 0 for a distribution.
+    count : int
+        Of the fine trials.
+    rng : numpy.random.Generator
+        As the draw of the coarse trials left it.
+
+    Returns
+    -------
+    dict
+        The fine trials' `"positions"`, and for each key the `"reach"`: shares that mark out its narrowed part.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mlp_fast import utils
+    >>> utils.upgrade_fine_stage(np.array([[0.9]]), {0: (1.0, 0.1)}, [2], 1, np.random.default_rng(0))
+    {'positions': [[0.75]], 'reach': [[0.75]]}
+    """
+    ranking = sorted(scores, key=lambda number: (-scores[number][0], scores[number][1], number))
+    best = positions[ranking[: max(3, round(0.2 * len(ranking)))]]
+    fine, reach = np.empty((count, len(lengths))), []
+    for column, length in enumerate(lengths):
+        shares = (rng.permutation(count) + rng.random(count)) / count
+        if length:
+            counts = np.bincount((best[:, column] * length).astype(int))
+            marks = (np.flatnonzero(2 * counts > counts.max()) + 0.5) / length
+            fine[:, column] = marks[(shares * len(marks)).astype(int).clip(max=len(marks) - 1)]
+        else:
+            marks = np.clip([best[:, column].min() - 0.05, best[:, column].max() + 0.05], 0, 1)
+            fine[:, column] = marks[0] + shares * (marks[1] - marks[0])
+        reach.append(marks.tolist())
+    return {"positions": fine.tolist(), "reach": reach}

@@ -71,7 +71,7 @@ def test_the_fine_stage_draws_from_a_narrowed_space():
     trials = pd.DataFrame(result.trials)
     assert trials.groupby(["stage", "epochs"]).size().to_dict() == {("coarse", 1): 40, ("fine", 10): 6}
     low, high = result.narrowed_space["learning_rate"].support()
-    assert 1e-3 < low < high <= 1
+    assert 1e-4 < low < high <= 1
     assert trials[trials.stage == "fine"].learning_rate.between(low, high).all()
     assert result.best_score == trials.score.max()
     assert f"narrowed to {low:.3g} to {high:.3g}" in repr(result)
@@ -143,7 +143,7 @@ def test_a_users_function_builds_the_network():
         ({}, {"n_trials": 10**9}, "at most"),
         ({}, {"score": "r2"}, "unknown score"),
         ({}, {"loss": None}, "needs loss="),
-        ({}, {"y": Y * 10**8}, "not a class index"),
+        ({}, {"y": Y + 0.5}, "not a class index"),
         ({}, {"y": Y[:-1]}, "300 rows"),
         ({}, {"x": np.where(np.arange(300)[:, None] == 7, np.nan, X)}, r"x\[7, 0\] is nan"),
         ({}, {"validation": (X[:, :4], Y)}, "validation x has 4 columns"),
@@ -221,7 +221,7 @@ class Counting:
         return -net.evaluate(x, y)
 
 
-@pytest.mark.parametrize("finished", [5, 23, 26])
+@pytest.mark.parametrize("finished", [5, 20, 21, 23, 25, 26])
 def test_a_search_resumes_without_repeating_trials(tmp_path, finished):
     options = {"checkpoint": tmp_path / "search", "n_jobs": 1}
     if finished < 26:
@@ -290,7 +290,7 @@ def test_ctrl_c_stops_the_running_trials(tmp_path):
 
     with pytest.raises(KeyboardInterrupt):
         at_random({"learning_rate": [rate]}, epochs=10**9, n_jobs=2, checkpoint=tmp_path / "search")
-    for worker in workers:
+    for worker in workers - {threading.current_thread()}:  # on one core, trials run in this thread
         worker.join()
     assert sqlite3.connect(tmp_path / "search").execute("SELECT * FROM trials").fetchall() == []
 

@@ -1,7 +1,6 @@
 """Finished trials and the best network in one SQLite file, which a kill at any moment leaves whole."""
 
 import json
-import math
 import os
 import sqlite3
 import sys
@@ -16,7 +15,7 @@ from .. import Network
 from ..utils import checksum, is_sparse, upgrade_fingerprint
 from ._functions import describe, is_callable_object, name_or_repr
 from ._space import Range, Space
-from ._trial import Outcome, Task, Trial
+from ._trial import Fold, Outcome, Task, Trial
 
 APPLICATION_ID = int.from_bytes(b"MLPs")
 
@@ -27,6 +26,9 @@ CREATE TABLE search (id PRIMARY KEY, fingerprint, best_network);
 CREATE TABLE trials (stage, number, score, validation_loss, error, PRIMARY KEY (stage, number));
 COMMIT;
 """
+_NOTES = "CREATE TABLE IF NOT EXISTS notes (name PRIMARY KEY, json)"  # the plan, and each trial's folds
+
+type Plan = dict[str, list[list[float]]]  # the fine trials' "positions", and their "reach" along each key
 
 
 def _described(value: Any) -> Any:
@@ -41,7 +43,8 @@ def _described(value: Any) -> Any:
 
 
 def _arrays(task: Task) -> list[Any]:
-    given: list[Any] = [*task.training, *task.validation]
+    given: list[Any] = [each for part in task.parts for each in part] + (task.splits or [])
+    given += [task.labels.classes] * task.labels.renumbered
     return [(each.data, each.indices, each.indptr, each.shape) if is_sparse(each) else each for each in given]
 
 
@@ -98,18 +101,35 @@ class Checkpoint:
                 skip_file_prefixes=(os.path.dirname(__file__),),
             )
         with self.file:
+            self.file.execute(_NOTES)
             self.file.execute("UPDATE search SET fingerprint = ?1 WHERE fingerprint != ?1", [json.dumps(expected)])
 
+    def _note(self, name: str) -> Any:
+        found = self.file.execute("SELECT json FROM notes WHERE name = ?", [name]).fetchone()
+        return found and json.loads(found[0])
+
+    def _write_note(self, name: str, value: object) -> None:
+        self.file.execute("REPLACE INTO notes VALUES (?, ?)", [name, json.dumps(value)])
+
+    def plan(self) -> Plan | None:
+        return self._note("plan")
+
+    def keep_plan(self, plan: Plan) -> None:
+        with self.file:
+            self._write_note("plan", plan)
+
     def outcomes(self) -> dict[tuple[str, int], Outcome]:
-        return {
-            (stage, number): Outcome(score, loss) if error is None else Outcome(math.nan, math.nan, error)
-            for stage, number, score, loss, error in self.file.execute("SELECT * FROM trials")
-        }
+        found = {}
+        for stage, number, score, loss, error in self.file.execute("SELECT * FROM trials"):
+            folds = tuple(map(Fold._make, self._note(f"{stage} {number}") or ()))
+            found[stage, number] = Outcome(score, loss, None, folds) if error is None else Outcome(error=error)
+        return found
 
     def add(self, trial: Trial, outcome: Outcome, best: Network | None) -> None:
         """Record a trial, and its network if that is the best so far."""
         with self.file:
-            self.file.execute("INSERT INTO trials VALUES (?, ?, ?, ?, ?)", [trial.stage, trial.number, *outcome])
+            self.file.execute("INSERT INTO trials VALUES (?, ?, ?, ?, ?)", [trial.stage, trial.number, *outcome[:3]])
+            self._write_note(f"{trial.stage} {trial.number}", outcome.folds)
             if best is not None:
                 with tempfile.TemporaryDirectory() as folder:
                     best.save(path := Path(folder, "best"))

@@ -13,8 +13,9 @@ from ._space import Point, Space
 STRUCTURE = ("hidden", "depth", "width", "activation", "dropout", "init")
 _PENALTIES = ("weight_decay", "l1", "l2", "clip_norm")
 OPTIMISATION = ("optimizer", "learning_rate", "learning_rate_decay", "momentum", "batch_size", *_PENALTIES)
+DURATION = ("epochs", "patience")
 SUPPLIED = ("inputs", "outputs", "seed")  # to a `build` function that names them
-RECORDED = ("stage", "epochs", "score", "validation_loss", "status", "error")
+RECORDED = ("stage", "score", "validation_loss", "status", "error", "fold_scores", "trained_epochs", "best_epochs")
 
 
 class Recipe:
@@ -34,8 +35,8 @@ class Recipe:
             named = inspect.signature(build).parameters
             self.build_keys = [name for name, each in named.items() if each.kind != each.VAR_KEYWORD]
             if len(self.build_keys) < len(named):
-                self.build_keys += [key for key in space if key not in OPTIMISATION]
-        known = [key for key in (*self.build_keys, *OPTIMISATION) if key not in (*SUPPLIED, *RECORDED)]
+                self.build_keys += [key for key in space if key not in (*OPTIMISATION, *DURATION)]
+        known = [key for key in (*self.build_keys, *OPTIMISATION, *DURATION) if key not in (*SUPPLIED, *RECORDED)]
         for key in space:
             check_choice("key in space", key, dict.fromkeys(known))
         if build is None and "hidden" in space and {"depth", "width"} & set(space):
@@ -68,4 +69,8 @@ class Recipe:
             factor = check_number("learning_rate_decay", point["learning_rate_decay"], above=True)
             rate = check_number("a learning_rate that decays", optimizer.learning_rate, above=True)
             optimizer.learning_rate = ExponentialDecay(rate, factor)
-        return {"optimizer": optimizer, "batch_size": point.get("batch_size", "auto")}
+        return {
+            "optimizer": optimizer,
+            "batch_size": point.get("batch_size", "auto"),
+            "patience": point.get("patience"),
+        }

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import numbers
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -11,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .. import Network
-from ..utils import Versioned, new_figure, spans_decades
-from ._space import Point, Space
+from ..utils import Array, Inputs, Versioned, new_figure, spans_decades
+from ._labels import probabilities
+from ._space import Point, Space, are_numbers
 
 if TYPE_CHECKING:
     import matplotlib.figure
@@ -51,18 +51,23 @@ class SearchResult(Versioned):
     best_params : dict
         The best point.
     best_score : float
-        Higher is better, so a loss counts as its negative.
+        Higher is better, so a loss counts as its negative. With `cv`, the mean over the folds.
     best_network : Network
-        As its trial left it: the validation rows were not trained on.
+        Trained on all rows if there was a refit. Otherwise as its trial left it, or with `cv` the first fold's.
     trials : list of dict
         For each finished trial: stage, its parameters, epochs, status, score, validation_loss and error.
+        With `cv` also fold_scores, and with patience trained_epochs and best_epochs, each with an entry for each fold.
         ``pandas.DataFrame`` takes it.
     narrowed_space : dict or None
-        What the fine stage drew from. It can be passed to another search.
+        The part of the space that the fine trials span. It can be passed to another search.
     at_edge : dict of str to str
         The keys whose best value is at the "low" or the "high" end of its list, or within 5% of an end of its range.
     timed_out : bool
         Whether the time budget left trials undone.
+    classes : ndarray or None
+        The labels in order, if each row has one.
+    refit_epochs : int or None
+        The epochs of the refit, if there was one.
 
     Examples
     --------
@@ -80,6 +85,42 @@ class SearchResult(Versioned):
     narrowed_space: Space | None
     at_edge: dict[str, str]
     timed_out: bool
+    classes: Array | None = None
+    refit_epochs: int | None = None
+
+    def predict(self, x: Inputs) -> Array:
+        """Predict with the best network, in the labels of y.
+
+        Parameters
+        ----------
+        x : array-like, frame or sparse matrix of shape (rows, inputs)
+            As for `Network.predict`.
+
+        Returns
+        -------
+        ndarray of shape (rows,) or (rows, columns)
+            Labels, or else what `Network.predict` gives.
+        """
+        if self.classes is None:
+            return self.best_network.predict(x)
+        return self.classes[self.predict_proba(x).argmax(axis=-1)]
+
+    def predict_proba(self, x: Inputs) -> Array:
+        """Predict the probability of each class with the best network.
+
+        Parameters
+        ----------
+        x : array-like, frame or sparse matrix of shape (rows, inputs)
+            As for `Network.predict_proba`.
+
+        Returns
+        -------
+        ndarray of shape (rows, classes)
+            In the order of `classes`.
+        """
+        if self.classes is None:
+            return self.best_network.predict_proba(x)
+        return probabilities(self.best_network, self.classes, x)
 
     def __repr__(self) -> str:
         failed = sum(trial["status"] == "failed" for trial in self.trials)
@@ -90,6 +131,8 @@ class SearchResult(Versioned):
             if self.narrowed_space is not None:
                 line += f", narrowed to {self.narrowed_space[key]!r}"
             lines.append(line + (f", at the {self.at_edge[key]} edge of its range" if key in self.at_edge else ""))
+        if self.refit_epochs is not None:
+            lines.append(f"Refitted on all rows for {self.refit_epochs} epoch{'s' * (self.refit_epochs > 1)}")
         return "\n".join(lines)
 
     def plot(self) -> matplotlib.figure.Figure:
@@ -112,7 +155,7 @@ class SearchResult(Versioned):
     def _draw(self, axis: Any, key: str) -> None:
         good = [trial for trial in self.trials if trial["status"] == "ok"]
         values = [trial[key] for trial in good]
-        numeric = all(isinstance(value, numbers.Real) and not isinstance(value, bool) for value in values)
+        numeric = are_numbers(values)
         place = float if numeric else lambda value: str(value).replace("$", r"\$")
         for stage in dict.fromkeys(trial["stage"] for trial in good):
             trials = [trial for trial in good if trial["stage"] == stage]

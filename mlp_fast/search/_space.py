@@ -123,29 +123,41 @@ def parse(space: Mapping[str, Any]) -> Space:
     return {key: _dimension(key, values) for key, values in space.items()}
 
 
-def _at(dimension: Dimension, shares: Array) -> list[Any]:
+def are_numbers(values: list[Any]) -> bool:
+    return all(isinstance(each, numbers.Real) and not isinstance(each, bool) for each in values)
+
+
+def index(values: list[Any], shares: Array) -> Array:
+    return (shares * len(values)).astype(int).clip(max=len(values) - 1)
+
+
+def at(dimension: Dimension, shares: Array) -> list[Any]:
     if isinstance(dimension, Range):
         return dimension.ppf(shares).tolist()
-    return [dimension[index] for index in (shares * len(dimension)).astype(int).clip(max=len(dimension) - 1)]
+    return [dimension[each] for each in index(dimension, shares)]
 
 
-def draw(space: Space, count: int, rng: np.random.Generator) -> tuple[list[Point], dict[str, Array]]:
-    """Random points that cover each key evenly (a Latin hypercube), and where in each key's range they lie."""
-    _limit(count)
-    shares = {key: (rng.permutation(count) + rng.random(count)) / count for key in sorted(space)}
-    columns = {key: _at(dimension, shares[key]) for key, dimension in space.items()}
-    return [{key: column[index] for key, column in columns.items()} for index in range(count)], shares
+def points(space: Space, positions: Array) -> list[Point]:
+    """A position is a row with a share from 0 to 1 of each key's range, the keys being sorted."""
+    columns = {key: at(space[key], shares) for key, shares in zip(sorted(space), positions.T, strict=True)}
+    return [{key: columns[key][row] for key in space} for row in range(len(positions))]
+
+
+def draw(space: Space, count: int, rng: np.random.Generator) -> Array:
+    """Random positions that cover each key evenly (a Latin hypercube)."""
+    limit(count)
+    return np.reshape([(rng.permutation(count) + rng.random(count)) / count for _ in space], (len(space), count)).T
 
 
 def grid(space: Space) -> list[Point]:
     lists = [values for values in space.values() if isinstance(values, list)]
     if ranges := [key for key, values in space.items() if isinstance(values, Range)]:
         raise TypeError(f"a grid needs lists, but space[{ranges[0]!r}] is a distribution")
-    _limit(math.prod(map(len, lists)))
+    limit(math.prod(map(len, lists)))
     return [dict(zip(space, values, strict=True)) for values in itertools.product(*lists)]
 
 
-def _limit(count: int) -> None:
+def limit(count: int) -> None:
     if count > MAX_TRIALS:
         raise ValueError(f"a search may have {MAX_TRIALS:,} trials at most, not {count:,}")
 
@@ -156,15 +168,15 @@ def probes(space: Space) -> Iterator[Point]:
         key: values if isinstance(values, list) else values.ppf([0.5, 1e-4, 1 - 1e-4]).tolist()
         for key, values in space.items()
     }
-    for index in range(max(map(len, columns.values()), default=1)):
-        yield {key: column[index % len(column)] for key, column in columns.items()}
+    for row in range(max(map(len, columns.values()), default=1)):
+        yield {key: column[row % len(column)] for key, column in columns.items()}
 
 
 def edge(dimension: Dimension, value: Any) -> str | None:
     """Whether a number lies at the "low" or the "high" end of its dimension."""
     if isinstance(dimension, Range):
         low, high = dimension.ppf([EDGE, 1 - EDGE])
-    elif all(isinstance(each, numbers.Real) and not isinstance(each, bool) for each in dimension):
+    elif are_numbers(dimension):
         low, high = min(dimension), max(dimension)
     else:
         return None

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -10,14 +10,15 @@ from numpy.typing import ArrayLike, DTypeLike
 from .. import Loss, Network
 from ..utils import Array, BatchLike, ClassWeight, Inputs, check_integer
 from . import _space
-from ._narrowing import narrow
+from ._fine_stage import run_fine_stage
 from ._result import SearchResult
 from ._runner import Runner
 from ._space import Distribution
+from ._splits import CV
 from ._task import Options
 
 type GivenSpace = Mapping[str, Sequence[object] | Array | Distribution]
-type Score = Literal["accuracy", "r2", "loss"] | Callable[[Network, Array, Array], float]
+type Score = str | Callable[[Network, Array, Array], float]
 
 
 def _runner(arguments: dict[str, Any], *counts: str) -> Runner:
@@ -38,10 +39,13 @@ def grid_search(
     epochs: int = 10,
     loss: str | Loss | None = None,
     validation: float | BatchLike | None = 0.2,
+    cv: CV | None = None,
+    groups: ArrayLike | None = None,
     score: Score | None = None,
+    refit: bool | None = None,
     build: Callable[..., Network] | None = None,
     sample_weight: ArrayLike | None = None,
-    class_weight: ClassWeight | None = None,
+    class_weight: ClassWeight | Mapping[Any, float] | None = None,
     dtype: DTypeLike = "float32",
     seed: int | None = 0,
     n_jobs: int | None = -1,
@@ -56,12 +60,12 @@ def grid_search(
     x : array-like, frame or sparse matrix of shape (rows, inputs)
         As for `Network.fit`.
     y : array-like of shape (rows,) or (rows, columns)
-        As for `Network.fit`. Classes are indices.
+        As for `Network.fit`, or labels of any type.
     space : dict
         A list for each key. `random_search` names the keys.
     epochs : int, default 10
-        For each trial.
-    loss, validation, score, build, sample_weight, class_weight : optional
+        For each trial, unless the space has that key.
+    loss, validation, cv, groups, score, refit, build, sample_weight, class_weight : optional
         As for `random_search`.
     dtype, seed, n_jobs, time_budget, checkpoint, progress : optional
         As for `random_search`.
@@ -95,10 +99,13 @@ def random_search(
     epochs: int = 10,
     loss: str | Loss | None = None,
     validation: float | BatchLike | None = 0.2,
+    cv: CV | None = None,
+    groups: ArrayLike | None = None,
     score: Score | None = None,
+    refit: bool | None = None,
     build: Callable[..., Network] | None = None,
     sample_weight: ArrayLike | None = None,
-    class_weight: ClassWeight | None = None,
+    class_weight: ClassWeight | Mapping[Any, float] | None = None,
     dtype: DTypeLike = "float32",
     seed: int | None = 0,
     n_jobs: int | None = -1,
@@ -113,26 +120,34 @@ def random_search(
     x : array-like, frame or sparse matrix of shape (rows, inputs)
         As for `Network.fit`.
     y : array-like of shape (rows,) or (rows, columns)
-        As for `Network.fit`. Classes are indices.
+        As for `Network.fit`, or labels of any type.
     space : dict
         For each key, a list or a scipy.stats distribution. The keys are "hidden" (or "depth" and "width"),
         "activation", "dropout", "init", "optimizer", "learning_rate", "learning_rate_decay", "momentum",
-        "weight_decay", "l1", "l2", "clip_norm" and "batch_size".
+        "weight_decay", "l1", "l2", "clip_norm", "batch_size", "epochs" and "patience".
     n_trials : int, default 50
         How many.
     epochs : int, default 10
-        For each.
+        For each, unless the space has that key.
     loss : str or Loss
         As for `Network`. With `build`, it is needed only if that takes `outputs`.
     validation : float or tuple, default 0.2
         (x, y), (x, y, sample_weight), or a fraction, held out by `seed` and stratified by class.
-    score : {"accuracy", "r2", "loss"} or callable, optional
-        ``score(network, x, y)``. Higher is better, and ties go to the lower loss. By default the accuracy, or minus the
-        loss for regression.
+    cv : int, splitter or iterable, optional
+        Score each trial by cross-validation, in place of `validation`: a number of folds, shuffled by `seed` and
+        stratified by class; a scikit-learn splitter; or pairs of row numbers, to train on and to score.
+    groups : array-like of shape (rows,), optional
+        The rows of a group stay on one side of every split.
+    score : str or callable, optional
+        "accuracy", "r2", "loss", a scikit-learn scorer or its name, or ``score(network, x, y)``, whose y has class
+        indices. Higher is better, and ties go to the lower loss. By default the accuracy, or minus the loss for
+        regression.
+    refit : bool, optional
+        Train the best point again on all rows, those of `validation` included. By default, only with `cv`.
     build : callable, optional
         Returns a trial's network. It gets the keys that it names, and `inputs`, `outputs` and `seed` if it names those.
     sample_weight, class_weight : optional
-        As for `Network.fit`.
+        As for `Network.fit`. A dict of class weights goes by label.
     dtype : {"float32", "float64"}, default "float32"
         Of the networks.
     seed : int or None, default 0
@@ -140,7 +155,7 @@ def random_search(
     n_jobs : int, default -1
         Trials at a time, with one thread each. It never changes the result.
     time_budget : float, optional
-        Seconds. Trials that it cuts short are dropped.
+        Seconds. Trials that it cuts short are dropped. A refit comes on top.
     checkpoint : str or path-like, optional
         A file for finished trials and the best network. The same call then runs only what is left.
     progress : bool, default True
@@ -162,7 +177,7 @@ def random_search(
     5
     """
     runner = _runner(dict(locals()), "n_trials", "epochs")
-    points = _space.draw(runner.space, n_trials, _rng(runner))[0]
+    points = _space.points(runner.space, _space.draw(runner.space, n_trials, _rng(runner)))
     with runner.open(n_trials):
         runner.run("random", points, epochs)
         return runner.result()
@@ -179,10 +194,13 @@ def coarse_to_fine(
     epochs: int = 10,
     loss: str | Loss | None = None,
     validation: float | BatchLike | None = 0.2,
+    cv: CV | None = None,
+    groups: ArrayLike | None = None,
     score: Score | None = None,
+    refit: bool | None = None,
     build: Callable[..., Network] | None = None,
     sample_weight: ArrayLike | None = None,
-    class_weight: ClassWeight | None = None,
+    class_weight: ClassWeight | Mapping[Any, float] | None = None,
     dtype: DTypeLike = "float32",
     seed: int | None = 0,
     n_jobs: int | None = -1,
@@ -190,23 +208,24 @@ def coarse_to_fine(
     checkpoint: str | os.PathLike[str] | None = None,
     progress: bool = True,
 ) -> SearchResult:
-    """Train random points briefly, narrow the space to the best, and train points from that for longer.
+    """Train random points briefly, and then close in on the best with full trials.
 
-    The coarse stage gets 40% of a `time_budget` at most.
+    The fine stage runs in rounds, each chosen from all the trials before it. The coarse stage gets 40% of a
+    `time_budget` at most.
 
     Parameters
     ----------
     x : array-like, frame or sparse matrix of shape (rows, inputs)
         As for `Network.fit`.
     y : array-like of shape (rows,) or (rows, columns)
-        As for `Network.fit`. Classes are indices.
+        As for `Network.fit`, or labels of any type.
     space : dict
         As for `random_search`.
     n_coarse, n_fine : int, default 100 and 20
         The trials of each stage.
     coarse_epochs, epochs : int, default 1 and 10
-        For each trial of those stages.
-    loss, validation, score, build, sample_weight, class_weight : optional
+        For each trial of those stages. The key "epochs" applies to the fine stage.
+    loss, validation, cv, groups, score, refit, build, sample_weight, class_weight : optional
         As for `random_search`.
     dtype, seed, n_jobs, time_budget, checkpoint, progress : optional
         As for `random_search`.
@@ -229,9 +248,9 @@ def coarse_to_fine(
     """
     runner = _runner(dict(locals()), "n_coarse", "n_fine", "coarse_epochs", "epochs")
     rng = _rng(runner)
-    points, shares = _space.draw(runner.space, n_coarse, rng)
+    _space.limit(n_fine)
+    positions, brief = _space.draw(runner.space, n_coarse, rng), {"epochs": coarse_epochs} if "epochs" in space else {}
     with runner.open(n_coarse + n_fine):
-        ranking = runner.run("coarse", points, coarse_epochs, budget_share=0.4)
-        narrowed = narrow(runner.space, shares, ranking)
-        runner.run("fine", _space.draw(narrowed, n_fine, rng)[0], epochs)
-        return runner.result(narrowed)
+        points = [point | brief for point in _space.points(runner.space, positions)]
+        runner.run("coarse", points, coarse_epochs, budget_share=0.4)
+        return runner.result(run_fine_stage(runner, positions, n_fine, epochs, rng))

@@ -1,7 +1,7 @@
 """Checking and splitting the data once, before any trial."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,15 +22,21 @@ from ..utils import (
     as_numeric,
     as_rows,
     check_choice,
+    check_integer,
     check_same_order,
     check_seed,
-    holdout_split,
     is_sparse,
     metrics_for,
 )
+from . import _labels, _splits
+from ._labels import Labels
 from ._recipe import Recipe
+from ._refit import join
 from ._space import Space, probes
+from ._splits import CV, Split
 from ._trial import Task
+
+HELD_OUT = 0.2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,10 +45,13 @@ class Options:
 
     loss: str | Loss | None
     validation: float | BatchLike | None
+    cv: CV | None
+    groups: ArrayLike | None
     score: str | Callable[[Network, Array, Array], float] | None
+    refit: bool | None
     build: Callable[..., Network] | None
     sample_weight: ArrayLike | None
-    class_weight: ClassWeight | None
+    class_weight: ClassWeight | Mapping[Any, float] | None
     dtype: DTypeLike
     seed: int | None
     n_jobs: int | None
@@ -52,6 +61,7 @@ class Options:
 
 
 def _part(names: InputNames, prefix: str, x: Any, y: Any, weights: Any = None) -> Batch:
+    """With y as it was given."""
     check_same_order({"x": x, "y": y, "sample_weight": weights})
     x = x if is_sparse(x) else as_numeric(prefix + "x", names.learn(prefix + "x", x))
     rows = as_rows(prefix + "x", x, 1 if x.ndim == 1 else None)[0]
@@ -59,7 +69,7 @@ def _part(names: InputNames, prefix: str, x: Any, y: Any, weights: Any = None) -
         rows = as_csr(prefix + "x", rows, np.float32 if rows.dtype == np.float32 else np.float64)
     if weights is not None and (weights := as_numeric("weights", weights)).ndim == 2 and len(weights) == 1:
         weights = weights.repeat(rows.shape[0], axis=0)  # one for each column of y
-    return Batch(rows, as_numeric(prefix + "y", y), weights)
+    return Batch(rows, y, weights)
 
 
 def _cast(part: Batch, dtype: DTypeLike) -> Batch:
@@ -69,39 +79,98 @@ def _cast(part: Batch, dtype: DTypeLike) -> Batch:
     return part._replace(x=as_csr("x", part.x, dtype))
 
 
-def prepare(x: Any, y: Any, space: Space, options: Options) -> Task:
-    loss, seed, fraction = options.loss, check_seed(options.seed), options.validation
-    if loss is None and options.build is None:
+def _check_options(options: Options) -> None:
+    if options.loss is None and options.build is None:
         raise TypeError('a search needs loss=, such as "cross_entropy" or "mse"')
-    names = InputNames()
-    parts = [_part(names, "", x, y, options.sample_weight)]
-    if isinstance(fraction, tuple | list) and len(fraction) in (2, 3):
-        parts.append(_part(names, "validation ", *fraction))
-    elif not isinstance(fraction, float | np.floating | None):
-        raise TypeError(f"validation must be a fraction, (x, y) or (x, y, sample_weight), not {fraction!r}")
-    loss = as_loss(loss or "mse")
-    widths = parts[0].x.shape[1], max(loss.outputs_for(part.y) for part in parts)
-    recipe = Recipe(space, options.build, loss, widths, options.dtype, seed)
+    if not isinstance(options.refit, bool | np.bool_ | None):
+        raise TypeError(f"refit must be True, False or None, not {options.refit!r}")
+    validation = options.validation
+    given = isinstance(validation, tuple | list) and len(validation) in (2, 3)
+    if not given and not isinstance(validation, float | np.floating | None):
+        raise TypeError(f"validation must be a fraction, (x, y) or (x, y, sample_weight), not {validation!r}")
+    if options.cv is not None and (given or validation not in (None, HELD_OUT)):
+        raise ValueError("validation and cv both choose the rows to score: pass only one")
+    if options.groups is not None and given:
+        raise ValueError("groups have no use when the validation rows are given: pass only one")
+
+
+def _read(x: Any, y: Any, space: Space, options: Options) -> tuple[list[Batch], InputNames, Labels, Recipe]:
+    """The rows and any validation rows, with labels as class indices."""
+    names, seed = InputNames(), check_seed(options.seed)
+    parts = {"y": _part(names, "", x, y, options.sample_weight)}
+    if isinstance(options.validation, tuple | list):
+        parts["validation y"] = _part(names, "validation ", *options.validation)
+    inputs, loss = parts["y"].x.shape[1], as_loss(options.loss or "mse")
+    recipe = Recipe(space, options.build, loss, (inputs, 1), options.dtype, seed)
     if options.loss is None and "outputs" in recipe.build_keys:
         raise TypeError("build takes `outputs`, which follow from the loss: pass loss= to the search as well")
+    used = loss if options.loss else recipe.network(next(probes(space))).loss
+    labels = _labels.read({name: part.y for name, part in parts.items()}, used)
+    numbered = [part._replace(y=as_numeric(name, labels.indices(part.y))) for name, part in parts.items()]
+    recipe.supplied["outputs"] = max(loss.outputs_for(part.y) for part in numbered)
+    return numbered, names, labels, recipe
+
+
+def _choose_splits(x: Any, y: Array, network: Network, options: Options, seed: int) -> list[Split]:
+    """One, unless there is `cv`."""
+    check_same_order({"x": x, "groups": options.groups})
+    groups, cv = _splits.read_groups(options.groups, len(y)), options.cv
+    found = network.loss.row_classes(y.reshape(len(y), -1), network.widths[-1])
+    classes = found and found[0]
+    if cv is None:
+        fraction = options.validation if isinstance(options.validation, float | np.floating) else HELD_OUT
+        return [_splits.holdout(float(fraction), groups, classes, seed)]
+    if isinstance(cv, int | np.integer):
+        return _splits.k_fold(cv, groups, classes, seed)
+    if hasattr(cv, "split") and not isinstance(cv, str):
+        cv = cv.split(x, y if classes is None else classes, options.groups)
+    return _splits.checked(cv, groups)
+
+
+def _scorer(score: Any, network: Network, labels: Labels) -> Any:
+    """scikit-learn's, if the score is that."""
+    ours = ["loss", *metrics_for(network.loss)]
+    if not type(score).__module__.startswith("sklearn.metrics") and (callable(score) or score in ours):
+        return None
+    if score in ("accuracy", "r2") or not (callable(score) or isinstance(score, str)):
+        check_choice("score", score, dict.fromkeys(ours))
+    try:
+        from ._scorers import Scorer
+    except ImportError as error:
+        raise ImportError(f"score={score!r} is none of {', '.join(ours)}; other names need scikit-learn") from error
+    return Scorer(score, network, labels.classes)
+
+
+def _check_folds(task: Task, network: Network, scorer: Any) -> None:
+    for number, sides in enumerate(task.folds()):
+        where = f" of fold {number}" if task.splits else ""
+        for side, rows in zip(("training", "validation"), sides, strict=True):
+            if rows.weights is not None and not rows.weights.any():
+                raise ValueError(f"the {side} rows{where} all have a weight of 0")
+        if scorer is not None:
+            scorer.check(network, sides[1], f"the validation rows{where}")
+
+
+def prepare(x: Any, y: Any, space: Space, options: Options) -> tuple[Task, Batch | None]:
+    """The task, and the rows of the refit if there is to be one."""
+    _check_options(options)
+    parts, names, labels, recipe = _read(x, y, space, options)
     for point in probes(space):
+        check_integer("epochs", point.get("epochs", 1))
         network = recipe.network(point)
         network.fit(parts[0].x[:1], np.nan_to_num(parts[0].y[:1]), epochs=0, warn=False, **recipe.fit_options(point))
-    given = parts[1] if len(parts) > 1 else None
-    network.fit(*parts[0][:2], sample_weight=parts[0][2], class_weight=options.class_weight, validation=given, epochs=0)
+    labels.check_outputs(network)
+    given, class_weight = parts[1] if len(parts) > 1 else None, labels.weights(options.class_weight)
+    network.fit(*parts[0][:2], sample_weight=parts[0][2], class_weight=class_weight, validation=given, epochs=0)
     if not isinstance(network.layers[0], Embedding):  # a cast could change an id
         parts = [_cast(part, network.dtype) for part in parts]
-    if given is None:
-        targets = parts[0].y.reshape(len(parts[0].y), -1)
-        classes = network.loss.row_classes(targets, network.widths[-1])
-        sides = holdout_split(
-            len(targets),
-            float(fraction) if isinstance(fraction, float | np.floating) else 0.2,
-            classes and classes[0],
-            seed,
-        )
-        parts = [parts[0].take(rows) for rows in sides]
+    refits = options.cv is not None if options.refit is None else options.refit
+    all_rows = join(parts) if refits else None
+    splits = None if given else _choose_splits(x, parts[0].y, network, options, recipe.seed)
+    if splits and options.cv is None:
+        parts, splits = [parts[0].take(rows) for rows in splits[0]], None
     score = options.score or ("accuracy" if network.loss.classifies else "loss")
-    if not callable(score):
-        check_choice("score", score, dict.fromkeys(["loss", *metrics_for(network.loss)]))
-    return Task(recipe, parts[0], parts[1], options.class_weight, score, names.names)
+    scorer = _scorer(score, network, labels)
+    task = Task(recipe, parts, splits, labels, class_weight, score, scorer, names.names)
+    _check_folds(task, network, scorer)
+    return task, all_rows

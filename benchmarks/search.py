@@ -1,13 +1,17 @@
-"""The search's speed, and its three strategies at an equal budget: python -m benchmarks.search FOLDER"""
+"""The search's speed, and its three strategies at an equal budget.
+
+python -m benchmarks.search FOLDER [speed] [quality]
+"""
 
 import sys
 import time
 import warnings
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.stats import loguniform, uniform
+from scipy.stats import loguniform, rankdata, sem, uniform
 from sklearn.model_selection import PredefinedSplit, RandomizedSearchCV, train_test_split
 from sklearn.neural_network import MLPClassifier
 
@@ -30,12 +34,26 @@ GRID = {
     "learning_rate": [1e-4, 1e-3, 1e-2, 1e-1],
     "dropout": [0, 0.25],
 }
-# 320 epochs each.
-STRATEGIES = {
-    "grid": lambda x, y, **options: search.grid_search(x, y, GRID, **options),
-    "random": lambda x, y, **options: search.random_search(x, y, SPACE, n_trials=32, **options),
-    "coarse to fine": lambda x, y, **options: search.coarse_to_fine(x, y, SPACE, n_fine=22, **options),
+SCHEDULED_SPACE = {
+    "optimizer": ["adamw"],
+    "hidden": [(32,), (128,), (64, 64)],
+    "learning_rate": loguniform(1e-4, 0.3),
+    "learning_rate_decay": uniform(0.5, 0.5),
+    "weight_decay": loguniform(1e-4, 1),
+    "batch_size": [64, 128, 256, 512],
 }
+SCHEDULED_GRID = {
+    "optimizer": ["adamw"],
+    "hidden": [(128,), (64, 64)],
+    "learning_rate": [1e-3, 3e-3, 1e-2, 3e-2],
+    "learning_rate_decay": [0.8, 1],
+    "weight_decay": [0.01],
+    "batch_size": [64, 256],
+}
+SPACES = {"dropout": (SPACE, GRID), "schedule": (SCHEDULED_SPACE, SCHEDULED_GRID)}
+STRATEGIES = ("grid", "random", "coarse to fine")
+TABLES = ("letter", "phoneme", "california", "bike", "telco", "students")
+SEEDS, EPOCHS = 10, 320
 
 
 def split(table: tables.Table, seed: int) -> list[Any]:
@@ -78,24 +96,45 @@ def speed(folder: Path) -> None:
     )
 
 
-def errors(table: tables.Table, seed: int) -> list[float]:
+def compare(table: tables.Table, space: dict[str, Any], grid: dict[str, Any], seed: int) -> list[tuple[float, float]]:
+    """Each strategy's test error and seconds."""
     x, y, x_test, y_test = split(table, seed)
-    loss, found = "cross_entropy" if table.classifies else "mse", []
-    for strategy in STRATEGIES.values():
-        predicted = strategy(x, y, loss=loss, seed=seed).best_network.predict(x_test)
-        found.append(np.mean(predicted != y_test) if table.classifies else np.mean((predicted - y_test) ** 2) ** 0.5)
+    options, found = {"loss": "cross_entropy" if table.classifies else "mse", "seed": seed, "n_jobs": 1}, []
+    for strategy in (
+        partial(search.grid_search, x, y, grid),
+        partial(search.random_search, x, y, space, n_trials=32),
+        partial(search.coarse_to_fine, x, y, space, n_fine=22),
+    ):
+        start = time.perf_counter()
+        result = strategy(**options)
+        seconds, predicted = time.perf_counter() - start, result.predict(x_test)
+        assert sum(trial["epochs"] for trial in result.trials) == EPOCHS
+        error = np.mean(predicted != y_test) if table.classifies else np.mean((predicted - y_test) ** 2) ** 0.5
+        found.append((error, seconds))
     return found
 
 
 def quality(folder: Path) -> None:
-    lines = []
-    for name in ("letter", "phoneme", "california"):
-        found = np.array([errors(tables.read(folder, name), seed) for seed in range(10)])
-        lines.append([name, *(f"{each.mean():.4f} ± {each.std(ddof=1) / 10**0.5:.4f}" for each in found.T)])
-    print_table("test error rate or standardised RMSE, ten seeds, ± standard error", ["Table", *STRATEGIES], lines)
+    read = [tables.read(folder, name) for name in TABLES]
+    for title, spaces in SPACES.items():
+        found = np.array([[compare(table, *spaces, seed) for seed in range(SEEDS)] for table in read])
+        errors, seconds = found[..., 0], found[..., 1]  # (tables, seeds, strategies)
+        ranks = rankdata(errors, axis=2).reshape(-1, len(STRATEGIES))
+        lines = [
+            [name, *(f"{each.mean():.4f} ± {sem(each):.4f}" for each in table.T)]
+            for name, table in zip(TABLES, errors, strict=True)
+        ]
+        lines += [
+            ["Mean rank", *(f"{each.mean():.2f} ± {sem(each):.2f}" for each in ranks.T)],
+            ["Sole wins", *map(str, (ranks == 1).sum(axis=0))],
+            ["Seconds in all", *(f"{each:.0f}" for each in seconds.sum(axis=(0, 1)))],
+        ]
+        heading = f"the {title} space, {EPOCHS} epochs each: test error rate or standardised RMSE ± standard error"
+        print_table(heading, ["Table", *STRATEGIES], lines)
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    speed(Path(sys.argv[1]))
-    quality(Path(sys.argv[1]))
+    parts = {"speed": speed, "quality": quality}
+    for name in sys.argv[2:] or parts:
+        parts[name](Path(sys.argv[1]))

@@ -43,3 +43,11 @@ def test_a_cluster_gives_the_local_result_from_one_copy_for_each_worker(tmp_path
     assert len(copies) == len(workers)
     assert len(workers - {str(os.getpid())}) >= 2
     assert (tmp_path / "killed").exists() == (fatal_call == 9)
+
+
+@pytest.mark.usefixtures("cluster")
+def test_a_cluster_gives_the_local_folds_scores_and_refit():
+    options = {"cv": 2, "score": "neg_log_loss", "epochs": 2}
+    with joblib.parallel_config(backend="dask"):
+        result = in_stages(**options)
+    assert_same(result, in_stages(n_jobs=1, **options))

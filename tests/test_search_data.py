@@ -3,7 +3,6 @@
 import enum
 import pickle
 
-import joblib
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -12,7 +11,7 @@ from helpers import blobs, run_python
 from scipy import sparse
 from sklearn import metrics, model_selection
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from test_search import assert_same, in_stages
+from test_search import assert_same
 
 import mlp_fast
 from mlp_fast import search
@@ -175,6 +174,11 @@ def test_the_log_loss_needs_no_row_of_a_rare_class():
     assert result.best_score == pytest.approx(-result.trials[0]["validation_loss"], rel=1e-5)
 
 
+def test_counts_of_zero_suit_the_poisson_deviance():
+    result = one(loss="poisson", validation=(X, Y), score="neg_mean_poisson_deviance")
+    assert result.best_score == pytest.approx(-metrics.mean_poisson_deviance(Y, result.predict(X)))
+
+
 def test_scorers_take_several_labels_and_rows_of_probabilities():
     y = X[:, :2] > 0
     result = one(y, loss="binary_cross_entropy", validation=(X, y), score="roc_auc")
@@ -284,13 +288,6 @@ def test_a_checkpoint_keeps_folds_and_epochs(tmp_path, monkeypatch, score):
             one(WORDS, **options | change)
 
 
-def test_other_processes_give_the_same_folds_and_scores():
-    options = {"cv": 2, "score": "neg_log_loss", "epochs": 2}
-    with joblib.parallel_config(backend="loky"):
-        result = in_stages(n_jobs=2, **options)
-    assert_same(result, in_stages(n_jobs=1, **options))
-
-
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -320,6 +317,11 @@ def test_other_processes_give_the_same_folds_and_scores():
         ({"score": "f1_marco"}, "unknown score 'f1_marco'"),
         ({"score": "roc_auc"}, "'roc_auc' cannot score the validation rows"),
         ({"score": "neg_log_loss", "y": X[:, 0], "loss": "mse"}, "cannot score"),
+        ({"score": "f1_macro", "loss": "mse"}, "cannot score"),
+        ({"score": "roc_auc", "y": Y == 0, "validation": (X[Y > 0], Y[Y > 0] == 0)}, "where a class is missing"),
+        ({"score": metrics.f1_score}, r"pass make_scorer\(f1_score\)"),
+        ({"cv": model_selection.KFold}, "cv must be"),
+        ({"y": [[0], [0, 1]]}, "rows of one length"),
         ({"refit": "accuracy"}, "refit must be"),
         ({"space": {"epochs": [0]}}, "epochs must be at least 1"),
         ({"space": {"patience": [2.5]}}, "patience must be an integer"),

@@ -87,9 +87,11 @@ def _are_indices(y: Array, loss: Loss) -> bool:
 
 def read(targets: dict[str, Any], loss: Loss) -> Labels:
     """Labels that `Network.fit` takes stay as they are, so that the network itself predicts them."""
-    arrays = {name: as_labels(y) for name, y in targets.items()}
-    columns = all(y.size and y.shape[1:] in ((), (1,)) and y.ndim for y in arrays.values())
-    if not columns or not isinstance(loss, CrossEntropy | BinaryCrossEntropy):
+    arrays = {}
+    if isinstance(loss, CrossEntropy | BinaryCrossEntropy):
+        with suppress(ValueError):  # ragged, as the check for numbers will say
+            arrays = {name: as_labels(y) for name, y in targets.items()}
+    if not arrays or not all(y.size and y.ndim and y.shape[1:] in ((), (1,)) for y in arrays.values()):
         return Labels()
     binary = isinstance(loss, BinaryCrossEntropy)
     numeric = all(y.dtype.kind in "biuf" for y in arrays.values())

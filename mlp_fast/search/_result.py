@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -85,7 +85,7 @@ class SearchResult(Versioned):
     narrowed_space: Space | None
     at_edge: dict[str, str]
     timed_out: bool
-    classes: Array | None = None
+    classes: Array | None = field(default=None, compare=False)
     refit_epochs: int | None = None
 
     def predict(self, x: Inputs) -> Array:

@@ -1,5 +1,6 @@
 """scikit-learn's scorers, applied to a network. Only a search that uses one imports this."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -51,31 +52,33 @@ class Scorer:
                 self.scorer = make_scorer(log_loss, greater_is_better=False, **options)
 
     def check(self, network: Network, rows: Batch, where: str) -> None:
-        """If perfect predictions get no score, no trial would."""
+        """If the right classes, or a positive fraction for every value, get no score, no trial would."""
         try:
-            if np.isnan(score := self(network, rows, perfect=True)):
+            with warnings.catch_warnings(action="ignore"):
+                score = self(network, rows, probe=True)
+            if np.isnan(score):
                 raise ValueError(f"it gives {score}, as it does where a class is missing")
         except (AttributeError, TypeError, ValueError) as error:
             raise ValueError(f"score={self.given!r} cannot score {where}: {error}") from None
 
-    def __call__(self, network: Network, rows: Batch, perfect: bool = False) -> float:
+    def __call__(self, network: Network, rows: Batch, probe: bool = False) -> float:
         y = rows.y.reshape(len(rows.y), -1)
         weights = None if rows.weights is None else rows.weights.reshape(len(y), -1)
         if self.classes is not None:
             assert self.shown is not None
             index, count = network.loss.row_classes(np.nan_to_num(y), network.widths[-1]) or (y, 0)
             index = np.searchsorted(self.classes, index) if count > len(self.classes) else index
-            shares = np.eye(len(self.classes))[index] if perfect else probabilities(network, self.classes, rows.x)
+            shares = np.eye(len(self.classes))[index] if probe else probabilities(network, self.classes, rows.x)
             return self._ask(self.shown[index], self.shown[shares.argmax(axis=1)], weights, shares, self.shown)
-        predicted = y if perfect else network.predict(rows.x).reshape(y.shape)
         masked = weights is not None and weights.shape[1] > 1
         if network.loss.classifies:
             if masked:
                 raise ValueError("it takes a weight for each row, not for each label")
-            shares = y if perfect else network.predict_proba(rows.x)
-            return self._ask(y > 0.5, predicted > 0.5, weights, shares, np.tile([0, 1], (y.shape[1], 1)))
+            shares = y if probe else network.predict_proba(rows.x)
+            return self._ask(y > 0.5, shares > 0.5, weights, shares, np.tile([0, 1], (y.shape[1], 1)))
+        predicted = np.full(y.shape, 0.5) if probe else network.predict(rows.x).reshape(y.shape).astype(np.float64)
         if weights is None or not masked:
-            return self._ask(y, predicted.astype(np.float64), weights)
+            return self._ask(y, predicted, weights)
         columns = [[each] for each in np.flatnonzero(weights.any(axis=0))]
         return float(np.mean([self._ask(y[:, each], predicted[:, each], weights[:, each]) for each in columns]))
 

@@ -1,5 +1,6 @@
 """Checking and splitting the data once, before any trial."""
 
+import inspect
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -122,7 +123,7 @@ def _choose_splits(x: Any, y: Array, network: Network, options: Options, seed: i
         return [_splits.holdout(float(fraction), groups, classes, seed)]
     if isinstance(cv, int | np.integer):
         return _splits.k_fold(cv, groups, classes, seed)
-    if hasattr(cv, "split") and not isinstance(cv, str):
+    if hasattr(cv, "split") and not isinstance(cv, str | type):
         cv = cv.split(x, y if classes is None else classes, options.groups)
     return _splits.checked(cv, groups)
 
@@ -130,8 +131,10 @@ def _choose_splits(x: Any, y: Array, network: Network, options: Options, seed: i
 def _scorer(score: Any, network: Network, labels: Labels) -> Any:
     """scikit-learn's, if the score is that."""
     ours = ["loss", *metrics_for(network.loss)]
-    if not type(score).__module__.startswith("sklearn.metrics") and (callable(score) or score in ours):
+    if not str(getattr(score, "__module__", "")).startswith("sklearn.metrics") and (callable(score) or score in ours):
         return None
+    if inspect.isfunction(score):
+        raise TypeError(f"score is a metric, not a scorer: pass make_scorer({score.__name__}), or a scorer's name")
     if score in ("accuracy", "r2") or not (callable(score) or isinstance(score, str)):
         check_choice("score", score, dict.fromkeys(ours))
     try:

@@ -121,7 +121,7 @@ class Checkpoint:
     def outcomes(self) -> dict[tuple[str, int], Outcome]:
         found = {}
         for stage, number, score, loss, error in self.file.execute("SELECT * FROM trials"):
-            folds = tuple(map(Fold._make, self._note(f"{stage} {number}") or ()))
+            folds = tuple(Fold(*each) for each in self._note(f"{stage} {number}") or ())
             found[stage, number] = Outcome(score, loss, None, folds) if error is None else Outcome(error=error)
         return found
 

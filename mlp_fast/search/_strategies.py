@@ -243,7 +243,7 @@ def coarse_to_fine(
     >>> x = np.random.default_rng(0).normal(size=(200, 2))
     >>> space = {"learning_rate": loguniform(1e-6, 1)}
     >>> result = search.coarse_to_fine(x, x[:, 0], space, loss="mse", n_coarse=20, n_fine=5)
-    >>> result.narrowed_space["learning_rate"].support()[0] > 1e-4
+    >>> result.best_params["learning_rate"] > 1e-3
     True
     """
     runner = _runner(dict(locals()), "n_coarse", "n_fine", "coarse_epochs", "epochs")

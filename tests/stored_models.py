@@ -123,6 +123,13 @@ def standardized():
     return net
 
 
+def optimized(make):
+    """With the state of an optimizer that has more than moments."""
+    net = mlp_fast.Network.from_sizes([4, 5, 3], "tanh", "cross_entropy", seed=0)
+    net.fit(X, Y, optimizer=make(), epochs=3)
+    return net
+
+
 def inputs_of(model):
     if isinstance(model, TabularClassifier | TabularRegressor):
         return table()
@@ -177,6 +184,9 @@ MODELS = {
     "blocks": blocks,
     "wide": wide,
     "standardized": standardized,
+    "soap": partial(optimized, partial(mlp_fast.SOAP, 0.02, average=0.9)),
+    "bfgs": partial(optimized, mlp_fast.BFGS),
+    "limited-bfgs": partial(optimized, partial(mlp_fast.BFGS, max_megabytes=0)),
     "custom": custom,
     "parts": parts,
     "network": partial(network, mlp_fast),

@@ -108,6 +108,16 @@ def test_the_moments_of_a_wide_first_layer_stay_with_their_weights(folder, kind)
     np.testing.assert_array_equal(np.sign(before - net.get_parameters())[clear], np.sign(mean)[clear])
 
 
+@pytest.mark.parametrize("kind", ["pickle", "safetensors"])
+@pytest.mark.parametrize("name", ["soap", "bfgs", "limited-bfgs"])
+@pytest.mark.parametrize("folder", FOLDERS[4:], ids=lambda folder: folder.name)
+def test_a_stored_optimizer_keeps_all_that_it_has_learned(folder, name, kind):
+    net, x, y = opened(folder / f"{name}.{kind}"), stored_models.X, stored_models.Y
+    fresh = stored_models.MODELS[name]()
+    assert repr(net.optimizer) == repr(fresh.optimizer)
+    np.testing.assert_allclose(*(each.fit(x, y, epochs=2).loss for each in (net, fresh)), rtol=0.02)
+
+
 def test_text_that_format_1_learned_as_a_gap_stays_one():
     model, table = opened(FOLDERS[0] / "tabular-regressor.pickle"), stored_models.table()[:3]
     np.testing.assert_array_equal(*(model.predict(table.assign(amount=text)) for text in ("1,204.10", "nan")))

@@ -348,3 +348,22 @@ def test_only_its_scorers_need_scikit_learn():
         "['a' 'b']",
         "score='f1' is none of loss, accuracy; other names need scikit-learn",
     ]
+
+
+@pytest.mark.parametrize("options", [{}, {"cv": 2}])
+def test_raw_columns_reach_networks_that_standardize_them(rng, options):
+    t = rng.uniform(-1, 1, 300)
+    x, y = 1.8e9 + 20 * t, 1e9 + np.sin(2 * t)
+    space = {"hidden": [(8,)], "activation": ["tanh"], "standardize": [True], "epochs": [200]}
+    space |= {"optimizer": ["soap", "bfgs"], "learning_rate": [0.01], "batch_size": [64], "average": [0.9]}
+    result = search.grid_search(x, y, space, loss="mse", seed=0, **options)
+    assert [trial["status"] for trial in result.trials] == [result.trials[0]["status"]] * 2
+    assert result.best_params["optimizer"] == "bfgs"
+    np.testing.assert_allclose(result.predict(x) - 1e9, np.sin(2 * t), atol=1e-3)
+
+
+def test_bfgs_with_dropout_is_refused_before_any_trial(rng, monkeypatch):
+    monkeypatch.delattr("mlp_fast.search._runner.run")
+    space = {"optimizer": ["adam", "sgd", "bfgs"], "dropout": [0, 0.2, 0]}
+    with pytest.raises(ValueError, match="Dropout"):
+        search.grid_search(rng.normal(size=(50, 2)), rng.normal(size=50), space, loss="mse")

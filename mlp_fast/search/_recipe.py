@@ -10,9 +10,9 @@ from .. import ExponentialDecay, Loss, Network
 from ..utils import OPTIMIZERS, check_choice, check_integer, check_number
 from ._space import Point, Space
 
-STRUCTURE = ("hidden", "depth", "width", "activation", "dropout", "init")
-_PENALTIES = ("weight_decay", "l1", "l2", "clip_norm")
-OPTIMISATION = ("optimizer", "learning_rate", "learning_rate_decay", "momentum", "batch_size", *_PENALTIES)
+STRUCTURE = ("hidden", "depth", "width", "activation", "dropout", "init", "standardize")
+_SETTINGS = ("learning_rate", "weight_decay", "l1", "l2", "clip_norm", "average")
+OPTIMISATION = ("optimizer", "learning_rate_decay", "momentum", "batch_size", *_SETTINGS)
 DURATION = ("epochs", "patience")
 SUPPLIED = ("inputs", "outputs", "seed")  # to a `build` function that names them
 RECORDED = ("stage", "score", "validation_loss", "status", "error", "fold_scores", "trained_epochs", "best_epochs")
@@ -60,7 +60,9 @@ class Recipe:
     def fit_options(self, point: Point) -> dict[str, Any]:
         name = point.get("optimizer", "adam")
         optimizer = check_choice("optimizer", name, OPTIMIZERS)()
-        for key in ("learning_rate", *_PENALTIES):
+        if name == "bfgs":  # it has none of the other settings
+            point = {key: point[key] for key in ("l1", "l2", "patience") if key in point}
+        for key in _SETTINGS:
             if key in point:
                 setattr(optimizer, key, point[key])
         if "momentum" in point and name != "rmsprop":

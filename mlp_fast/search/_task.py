@@ -158,14 +158,18 @@ def prepare(x: Any, y: Any, space: Space, options: Options) -> tuple[Task, Batch
     """The task, and the rows of the refit if there is to be one."""
     _check_options(options)
     parts, names, labels, recipe = _read(x, y, space, options)
-    for point in probes(space):
+    points, standardizes = list(probes(space)), False
+    if isinstance(optimizers := space.get("optimizer"), list) and "bfgs" in optimizers:
+        points += [point | {"optimizer": "bfgs"} for point in points]  # which refuses some networks
+    for point in points:
         check_integer("epochs", point.get("epochs", 1))
         network = recipe.network(point)
+        standardizes |= network.standardize
         network.fit(parts[0].x[:1], np.nan_to_num(parts[0].y[:1]), epochs=0, warn=False, **recipe.fit_options(point))
     labels.check_outputs(network)
     given, class_weight = parts[1] if len(parts) > 1 else None, labels.weights(options.class_weight)
     network.fit(*parts[0][:2], sample_weight=parts[0][2], class_weight=class_weight, validation=given, epochs=0)
-    if not isinstance(network.layers[0], Embedding):  # a cast could change an id
+    if not (standardizes or isinstance(network.layers[0], Embedding)):  # a cast could blur an offset, or change an id
         parts = [_cast(part, network.dtype) for part in parts]
     refits = options.cv is not None if options.refit is None else options.refit
     all_rows = join(parts) if refits else None

@@ -4,7 +4,8 @@ PYTHONS ?= python3.14 python3.15
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet
 KERNELS := CMakeLists.txt pyproject.toml mlp_fast/_version.py $(shell find src -type f)
-NATIVE_TESTS := $(addprefix tests/test_,kernels.py kernels_of_blocks.py kernels_of_tables.py bfloat16.py activation_accuracy.py numbers.py threads.py)
+NATIVE_TESTS := $(addprefix tests/test_,kernels.py kernels_of_blocks.py kernels_of_tables.py bfloat16.py activation_accuracy.py numbers.py threads.py \
+	average.py bfgs.py fit_jacobians.py soap.py)
 HELD_TO_avx2 := MLP_FAST_ISA=avx2 OPENBLAS_CORETYPE=Haswell NPY_DISABLE_CPU_FEATURES="X86_V4 AVX512_ICL AVX512_SPR" \
 	ATEN_CPU_CAPABILITY=avx2 MKL_ENABLE_INSTRUCTIONS=AVX2 ONEDNN_MAX_CPU_ISA=AVX2 \
 	XLA_FLAGS="--xla_cpu_max_isa=AVX2 --xla_cpu_experimental_ynn_fusion_type="
@@ -44,7 +45,8 @@ sanitize: .venv/built .venv/test
 	$(INSTALL) --no-deps --upgrade --target build/sanitized -C cmake.define.MLP_FAST_SANITIZE=ON .
 	PYTHONPATH=build/sanitized ASAN_OPTIONS=detect_leaks=0 \
 	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so)" \
-	$(BIN)/python -m pytest -q --timeout 1200 tests/test_kernels*.py tests/test_bfloat16.py tests/test_step.py
+	$(BIN)/python -m pytest -q --timeout 1200 tests/test_kernels*.py tests/test_bfloat16.py tests/test_step.py \
+	tests/test_average.py tests/test_bfgs.py tests/test_fit_jacobians.py tests/test_soap.py tests/test_standardize.py
 
 # Leaves the sdist and a wheel for each of PYTHONS in dist/.
 wheels: .venv/packaging

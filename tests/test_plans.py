@@ -111,6 +111,9 @@ def test_the_kernel_tests_reach_every_kernel_that_the_planner_can_choose():
     reached |= {*ids._engine.plan(lambda: ids.loss_and_gradient([[1]], [[1, 2, 3]])).kernels}
     reached |= {*wide.plan(sparse.eye_array(1, 900)).kernels}
     reached |= {*step(nn.Network([nn.Dense(4000, 9)]), 64).kernels}
+    smooth = nn.Network([nn.Dense(2, 3), nn.Tanh(), nn.Sine(), nn.Dense(3, 1)])
+    with_derivatives = {"jacobians": [[1, 2]], "optimizer": "soap", "epochs": 1}
+    reached |= {*smooth._engine.plan(lambda: smooth.fit([[1, 2]], [3], **with_derivatives)).kernels}
     source = "".join(path.read_text() for path in (ROOT / "src").rglob("*.pxi"))
     missed = set(re.findall(r'(?:add_\w+|StepCall|plan_\w+)\((?:plan, op, )?\w+, "(\w+)"', source)) - reached
     out_of_reach = set() if nn.info()["bfloat16"] else {"dense_paired", "weight_gradient_paired"}

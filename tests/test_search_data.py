@@ -186,6 +186,12 @@ def test_scorers_take_several_labels_and_rows_of_probabilities():
     assert one(np.eye(3)[Y], score="f1_macro").best_score == one(score="f1_macro").best_score
 
 
+@pytest.mark.parametrize("score", ["neg_mean_absolute_error", "explained_variance", "neg_mean_poisson_deviance"])
+def test_a_scorer_for_values_is_refused_for_words(score):
+    with pytest.raises(ValueError, match="is for values"):
+        one(WORDS, score=score)
+
+
 def test_a_scorer_leaves_out_masked_targets():
     y = np.where(np.arange(300).reshape(150, 2) % 7, X[:, :2], np.nan)
     known = ~np.isnan(y)

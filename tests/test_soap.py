@@ -140,6 +140,22 @@ def test_one_wild_batch_leaves_the_last_good_weights(nn, wild):
     assert np.isfinite(net.fit(X, y, batch_size=10).loss).all()
 
 
-def test_its_width_cannot_change_under_its_state():
-    with pytest.raises(AttributeError, match="max_width"):
-        mlp_fast.SOAP().max_width = 4
+def test_a_new_width_takes_effect(nn):
+    net = classifier(nn)
+    net.fit(X, Y, optimizer=nn.SOAP(0.01), epochs=1, batch_size=10)
+    for net.optimizer.max_width, widths in ((4, [3]), (1, []), (12, [3, 5, 12, 12])):
+        before = net.step(X, Y)
+        assert net.fit(X, Y, epochs=1, batch_size=10).loss[0] < before
+        assert sorted(len(each) for name, each in net._state.arrays.items() if name.endswith("basis")) == widths
+
+
+class Mine(mlp_fast.SOAP):
+    def __init__(self, **options):
+        super().__init__(**options)
+
+
+def test_a_subclass_is_saved_with_its_settings(tmp_path):
+    net = classifier(mlp_fast)
+    net.fit(X, Y, optimizer=Mine(max_width=5, refresh=9, average=0.9), epochs=1, batch_size=10)
+    net.save(tmp_path / "net")
+    assert mlp_fast.Network.load(tmp_path / "net", custom=[Mine]).fit(X, Y) == net.fit(X, Y)

@@ -120,9 +120,10 @@ def prepare(
     names, reader = learning_reader(network)
     loader: Loader
     if y is not None:
-        given = x
-        if not isinstance(x, np.ndarray) and not is_sparse(x):
+        given, plain = x, isinstance(x, np.ndarray) or is_sparse(x)
+        if not plain or jacobians is not None:
             check_same_order({"x": x, "y": y, "sample_weight": sample_weight, "jacobians": jacobians})
+        if not plain:
             x = as_numeric("x", names.learn("x", x))
         known = (
             None if jacobians is None else known_derivatives(jacobians, jacobian_weight, given, names, reader.inputs)

@@ -36,7 +36,7 @@ class SOAP(Adam):
         As for `Optimizer`.
     max_width : int, default 256
         A layer's inputs, or its outputs, are not rotated if they are more than this. Nor is a first layer of over 3,072
-        inputs. It cannot be changed later.
+        inputs.
     refresh : int, default 128
         The steps between new bases. The first come sooner.
     l1, l2, clip_norm, convention, lazy, average : optional
@@ -62,14 +62,6 @@ class SOAP(Adam):
 
     _checks = SETTINGS | dict.fromkeys(("max_width", "refresh"), check_integer)
 
-    def initial_state(self, parameters: Parameters) -> dict[str, Array]:
-        state, dtype = super().initial_state(parameters), parameters.values.dtype
-        for weight in parameters:
-            for side, width in self._rotated_sides(weight).items():
-                state[f"{weight.name}.{side}.statistics"] = np.zeros((width, width), dtype)
-                state[f"{weight.name}.{side}.basis"] = np.eye(width, dtype=dtype)
-        return state
-
     def update_tensors(self, parameters: Parameters, state: dict[str, Array], rate: float, step: int) -> None:
         rotations, moments = self._rotations(parameters, state), [state[name] for name in self._moment_names()]
         others = (each for each in parameters if not any(each is rotation.weight for rotation in rotations))
@@ -87,15 +79,24 @@ class SOAP(Adam):
             self._refresh(parameters, state)
 
     def _rotated_sides(self, tensor: Tensor) -> dict[str, int]:
-        if tensor.role != "weight" or not tensor.values.flags.c_contiguous:
+        if tensor.role != "weight" or tensor.values.ndim != 2 or not tensor.values.flags.c_contiguous:
             return {}
         return {side: width for side, width in zip(SIDES, tensor.shape, strict=True) if 1 < width <= self.max_width}
 
-    def _rotations(self, parameters: Parameters, state: dict[str, Array]) -> list[Rotation]:
-        def side(name: str) -> Side | None:
-            return Side(state[f"{name}.statistics"], state[f"{name}.basis"]) if f"{name}.basis" in state else None
+    def _side(self, weight: Tensor, side: str, state: dict[str, Array]) -> Side | None:
+        """Its arrays come and go as `max_width` has it."""
+        names, width = [f"{weight.name}.{side}.{each}" for each in Side._fields], self._rotated_sides(weight).get(side)
+        if width and names[0] not in state:
+            identity = np.eye(width, dtype=weight.values.dtype)
+            state.update(zip(names, (0 * identity, identity), strict=True))
+        elif not width and names[0] in state:
+            del state[names[0]], state[names[1]]
+            weight._within(state[self._moment_names()[0]])[:] = 0  # it pointed along the old basis
+        return Side(*(state[name] for name in names)) if width else None
 
-        found = (Rotation(each, *(side(f"{each.name}.{name}") for name in SIDES)) for each in parameters)
+    def _rotations(self, parameters: Parameters, state: dict[str, Array]) -> list[Rotation]:
+        weights = (each for each in parameters if each.role == "weight")
+        found = (Rotation(each, *(self._side(each, side, state) for side in SIDES)) for each in weights)
         return [each for each in found if each.left or each.right]
 
     def _steps_to_refresh(self, done: int) -> int:
@@ -115,8 +116,3 @@ class SOAP(Adam):
 
     def _kernel_settings(self) -> dict[str, Any]:
         return super()._kernel_settings() | {"statistics_every": STATISTICS_EVERY, "statistics_decay": STATISTICS_DECAY}
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        if name == "max_width" and name in vars(self):
-            raise AttributeError("SOAP.max_width cannot be changed: build a new optimizer")
-        super().__setattr__(name, value)

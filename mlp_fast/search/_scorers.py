@@ -45,6 +45,8 @@ class Scorer:
         if self.classes is not None and isinstance(score, str):
             # A named scorer takes 1 for the positive class. If no label is 1, the second class gets that name.
             whole = self.classes.dtype.kind in "biuf" and not (self.classes % 1).any()
+            if not whole and any(word in score for word in ("error", "deviance", "variance")):
+                raise ValueError(f"score={score!r} is for values, but y has the labels {self.classes[:3].tolist()}")
             if not whole or (len(self.classes) == 2 and 1 not in self.classes):
                 self.shown = np.arange(len(self.classes))
             if score == "neg_log_loss":  # so that a fold may lack a rare class

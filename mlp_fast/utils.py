@@ -38,6 +38,7 @@ from ._storage.pickles import Versioned, pickle_state, unpickle_state
 from ._training.metrics import metrics_for
 from ._training.plotting import new_figure, spans_decades
 from ._training.progress import ProgressBar
+from ._training.streams import join_batches
 
 __all__ = [
     "ACTIVATIONS",
@@ -72,6 +73,7 @@ __all__ = [
     "column_positions",
     "holdout_split",
     "is_sparse",
+    "join_batches",
     "metrics_for",
     "new_figure",
     "open_model",

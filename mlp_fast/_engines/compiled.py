@@ -150,16 +150,14 @@ class CompiledEngine:
             return record[:, : state.count[0] - before]
 
         self.eager.show_gradient(None)
-        return (
-            between_refreshes(steps, self.program, state, dataset, batch, rates) if rotates else steps(dataset, rates)
-        )
+        if rotates:
+            return between_refreshes(steps, self.program, state, dataset, batch, rates)
+        return steps(dataset, rates)
 
     def checked_step(self, batch: Dataset, outside: Array | Outside | None, rate: float, state: TrainingState) -> float:
         whole, settings = self.whole, step_settings(self.program, state, batch.x)
-        y, soap = (
-            batch.y if outside is None else outside,
-            state.optimizer if isinstance(state.optimizer, SOAP) else None,
-        )
+        y = batch.y if outside is None else outside
+        soap = state.optimizer if isinstance(state.optimizer, SOAP) else None
         if whole is None or settings is None or callable(y) or (self.loss is None and outside is None):
             if soap:
                 self._forget_stepper()
@@ -170,7 +168,9 @@ class CompiledEngine:
             if stepper is None or stepper.program is not program or not stepper.is_current():
                 bounds, done = self.program.loss._target_range, int(state.count[0])
                 stepper = self.kernels.Stepper(program, self.loss, bounds, whole.trainable, state, settings, moments)
-                self._stepper, stepper.last_step = stepper, done + soap._steps_to_refresh(done) if soap else 0
+                if soap:
+                    stepper.last_step = done + soap._steps_to_refresh(done)
+                self._stepper = stepper
             averaging = "average" in settings
             self.step = partial(averaged_step, self.program, state, stepper.take) if averaging else stepper.take
             loss = stepper.take(rows, y, batch.weights, outside is not None, rate, True)

@@ -46,6 +46,25 @@ def _join_rows(parts: Sequence[Rows]) -> Rows:
 
 
 def join_batches(batches: Sequence[Batch]) -> Batch:
+    """Put batches end to end.
+
+    Parameters
+    ----------
+    batches : sequence of Batch
+        Dense or sparse, with targets of one width. Where only some have weights, the others' rows get 1.
+
+    Returns
+    -------
+    Batch
+        Sparse if any of them is.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mlp_fast import utils
+    >>> utils.join_batches([utils.Batch(np.eye(2), np.arange(2), None)] * 2).y
+    array([0, 1, 0, 1])
+    """
     if len(batches) == 1:
         return batches[0]
     x, y, given = zip(*batches, strict=True)

@@ -7,7 +7,7 @@ from statistics import fmean
 import numpy as np
 
 from .. import DivergenceError, Network
-from ..utils import Batch, is_sparse
+from ..utils import Batch, join_batches
 from ._trial import Outcome, Task, Trial
 
 
@@ -15,24 +15,13 @@ def join(parts: list[Batch]) -> Batch:
     """If only one part has weights, the other's rows get their mean."""
     if len(parts) == 1:
         return parts[0]
-    if any(is_sparse(part.x) for part in parts):
-        from scipy import sparse
-
-        x = sparse.vstack([sparse.csr_array(part.x) for part in parts], format="csr")
-    else:
-        x = np.concatenate([part.x for part in parts])
-    targets = [part.y.reshape(len(part.y), -1) for part in parts]
-    if targets[0].shape[1] != targets[1].shape[1]:
+    parts = [part._replace(y=part.y.reshape(len(part.y), -1)) for part in parts]
+    if parts[0].y.shape[1] != parts[1].y.shape[1]:
         raise ValueError("a refit needs y and validation y in one form: both labels, or both probabilities")
-    given = [None if part.weights is None else part.weights.reshape(len(part.y), -1) for part in parts]
-    if not (present := [each for each in given if each is not None]):
-        return Batch(x, np.concatenate(targets), None)
-    columns = max(each.shape[1] for each in present)
-    weights = [
-        np.broadcast_to(present[0].mean() if each is None else each, (len(y), columns))
-        for each, y in zip(given, targets, strict=True)
-    ]
-    return Batch(x, np.concatenate(targets), np.concatenate(weights))
+    if len(given := [part.weights for part in parts if part.weights is not None]) == 1:
+        mean = given[0].mean()
+        parts = [part._replace(weights=np.full(len(part.y), mean)) if part.weights is None else part for part in parts]
+    return join_batches(parts)
 
 
 def refit(task: Task, rows: Batch, trial: Trial, outcome: Outcome, jobs: int | None) -> tuple[Network, int] | None:

@@ -124,7 +124,7 @@ def random_search(
     space : dict
         For each key, a list or a scipy.stats distribution. The keys are "hidden" (or "depth" and "width"),
         "activation", "dropout", "init", "optimizer", "learning_rate", "learning_rate_decay", "momentum",
-        "weight_decay", "l1", "l2", "clip_norm", "batch_size", "epochs" and "patience".
+        "weight_decay", "l1", "l2", "clip_norm", "average", "batch_size", "epochs", "patience" and "standardize".
     n_trials : int, default 50
         How many.
     epochs : int, default 10
